@@ -1,0 +1,1 @@
+"""Immutable, batched distributions. Each prior owns its conjugate update and predictive."""

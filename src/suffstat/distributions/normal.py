@@ -1,0 +1,118 @@
+"""The Normal distribution, and the prior for a mean when the precision is known."""
+
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from suffstat._types import Array
+from suffstat.distributions.base import Scalar, chosen_marginal, quietly
+from suffstat.errors import InputError
+from suffstat.numerics.arrays import checked, positive
+from suffstat.numerics.draws import fill_normal
+from suffstat.numerics.special import LOG_2PI, log_growth, weighted_mean
+from suffstat.summaries.moments import Moments
+
+
+class Normal(Scalar):
+    """Normal(mean=, sd=), or `var=` or `precision=` = 1 / var in place of `sd=`.
+
+    >>> Normal(mean=1, precision=0.25).sd
+    np.float64(2.0)
+    """
+
+    _event_dims: ClassVar = {"mean": 0, "sd": 0}
+    mean: Array
+    sd: Array
+    var: Array
+    precision: Array
+    _spread: str
+
+    def __init__(
+        self,
+        *,
+        mean: ArrayLike,
+        sd: ArrayLike | None = None,
+        var: ArrayLike | None = None,
+        precision: ArrayLike | None = None,
+    ) -> None:
+        spreads = {"sd": sd, "var": var, "precision": precision}
+        given = {name: positive(x, name) for name, x in spreads.items() if x is not None}
+        if len(given) != 1:
+            raise InputError("a Normal takes exactly one of sd=, var= and precision=")
+        self._assign(mean=checked(mean, "mean"), **given)
+
+    @quietly
+    def _assign(self, **parameters: Array) -> None:
+        """Keep the spread as it was given, to the last digit, and derive the other two."""
+        mean = parameters.pop("mean")
+        ((name, x),) = parameters.items()
+        x = np.asarray(x, dtype=np.float64)
+        sd = x if name == "sd" else np.sqrt(x) if name == "var" else 1 / np.sqrt(x)
+        var = x * x if name == "sd" else x if name == "var" else 1 / x
+        super()._assign(mean=mean, **{"sd": sd, "var": var, "precision": 1 / var, name: x})
+        vars(self)["_spread"] = name
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {"mean": self.mean, self._spread: getattr(self, self._spread)}
+
+    @property
+    def mode(self) -> Array:
+        return self.mean
+
+    @cached_property
+    def _log_constant(self) -> Array:
+        return -np.log(self.sd) - LOG_2PI / 2
+
+    def _log_pdf(self, x: Array) -> Array:
+        z = (x - self.mean) / self.sd
+        return self._log_constant - 0.5 * z * z
+
+    def _cdf(self, x: Array) -> Array:
+        return special.ndtr((x - self.mean) / self.sd)
+
+    def _sf(self, x: Array) -> Array:
+        return special.ndtr((self.mean - x) / self.sd)
+
+    def _tail(self, x: Array) -> Array:
+        return 2 * special.ndtr(-np.abs(x - self.mean) / self.sd)
+
+    def _quantile(self, area: Array, upper: bool) -> Array:
+        return self.mean + self.sd * (special.ndtri(area) * (-1 if upper else 1))
+
+    def _draw(self, generator: np.random.Generator, out: Array) -> None:
+        np.add(fill_normal(generator, out) * self.sd, self.mean, out=out)
+
+    def to_scipy(self) -> Any:
+        from scipy import stats
+
+        return stats.norm(self.mean, self.sd)
+
+    def marginal(self, name: str) -> Self:
+        """As the posterior of a mean, this is its own marginal("mean")."""
+        marginal: Self = chosen_marginal(name, {"mean": lambda: self})
+        return marginal
+
+    @quietly
+    def update(self, data: Moments, *, precision: float) -> Self:
+        """The posterior of the mean: τ′ = τ + nλ, m′ = m + (x̄ − m) nλ / τ′."""
+        information = data.n * precision
+        gap = data.mean_minus(self.mean[..., None])[..., 0]
+        mean = weighted_mean(self.mean, self.precision, data._origin[..., 0], gap, information)
+        return self._of(mean=mean, precision=self.precision + information)
+
+    def predictive(self, *, precision: float) -> Self:
+        """The next observation: Normal(m, variance 1/λ + 1/τ)."""
+        return self._of(mean=self.mean, var=1 / precision + self.var)
+
+    @quietly
+    def log_evidence(self, data: Moments, *, precision: float) -> Array:
+        """log p(data), with the mean integrated out."""
+        information = data.n * precision
+        gap = data.mean_minus(self.mean[..., None])[..., 0]
+        misfit = precision * data.scatter[..., 0, 0] + gap * gap / (1 / information + self.var)
+        narrowing = log_growth(self.precision, information)
+        return (data.n * (np.log(precision) - LOG_2PI) - narrowing - misfit) / 2

@@ -1,0 +1,58 @@
+"""The errors and the one warning that suffstat raises."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+
+class SuffstatError(Exception):
+    """The base of every error that suffstat raises on purpose."""
+
+
+class InputError(SuffstatError, ValueError):
+    """The data, a setting or a parameter cannot be used."""
+
+
+class UndefinedError(SuffstatError, ValueError):
+    """The result asked for does not exist, at least with the data seen so far."""
+
+
+class NotFittedError(UndefinedError, AttributeError):
+    """The model has seen no data. As an AttributeError, it makes `hasattr` false."""
+
+
+class CellError(InputError):
+    """One cell is at fault. Kernels know its position; a batch turns that into names.
+
+    `column` is a position among the values, or the name of an argument such as "weights".
+    """
+
+    def __init__(self, problem: str, row: int, column: int | str = 0) -> None:
+        super().__init__(problem, row, column)
+        self.problem, self.row, self.column = problem, row, column
+
+    def __str__(self) -> str:
+        where = self.column if isinstance(self.column, str) else f"column {self.column}"
+        return f"{where}, row {self.row}: {self.problem}"
+
+
+class SkippedRowsWarning(UserWarning):
+    """Rows with a gap were skipped, and their other cells with them."""
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """The items for a message, quoted, and cut short when there are many."""
+    shown = [repr(item) for item in islice(items, most + 1)]
+    return ", ".join([*shown[:most], "..."] if len(shown) > most else shown)
+
+
+def overflow() -> InputError:
+    return InputError(
+        "the values or weights are too large: their squares overflow float64. "
+        "Rescale them to below about 1e150"
+    )
+
+
+class UnknownGroupError(InputError, KeyError):
+    """A model has no group with that key."""
+
+    __str__ = InputError.__str__  # KeyError would put the message in quotes.

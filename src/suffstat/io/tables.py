@@ -1,0 +1,221 @@
+"""One face for data in memory: an array, or a frame of any library."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.errors import CellError, InputError, listing
+from suffstat.io.request import Kind, Name, Names, Request
+from suffstat.numerics.arrays import (
+    EXACT_INTEGERS,
+    KERNEL_TYPES,
+    TOO_LONG,
+    as_array,
+    as_labels,
+    as_numbers,
+)
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Table:
+    """Rows that are in memory. Blocks of them are converted only as they are asked for."""
+
+    n_rows: int
+    width: int
+    ndim = 2  # Of what the user passed: 0 for a lone value, 1 for a vector.
+    names = Names()
+    copies = True  # Whether a block is a copy, and so must be kept small.
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, self.width
+
+    def __getitem__(self, block: tuple[slice, slice]) -> Array:
+        """A block of the values, as numbers."""
+        raise NotImplementedError
+
+    def numbers(self, name: Name, rows: slice) -> Array:
+        raise NotImplementedError
+
+    def labels(self, name: Name | None, rows: slice) -> Array | pl.Series:
+        raise NotImplementedError
+
+    def original(self, rows: slice) -> pl.DataFrame:
+        """These rows as the user had them, with every column."""
+        raise NotImplementedError
+
+    def cleaned(self, labels: pl.Series, are_keys: bool) -> pl.Series:
+        """Distinct labels, as they were meant rather than as they were typed."""
+        return labels
+
+    def place(self, row: int, before: int) -> str:
+        """Where a row is, for a message. `before` counts the rows of earlier tables."""
+        return f"row {before + row}"
+
+
+def _shifted(error: CellError, rows: slice, columns: slice) -> CellError:
+    column = error.column if isinstance(error.column, str) else error.column + (columns.start or 0)
+    return CellError(error.problem, error.row + (rows.start or 0), column)
+
+
+class ArrayTable(Table):
+    """An array, a list or a series."""
+
+    def __init__(self, data: Any, request: Request) -> None:
+        request.for_array()
+        name = getattr(data, "name", None)
+        if isinstance(name, str) and name and request.kind != "rows":
+            self.names = Names(columns=request.known.columns or (name,))
+        self._kind = request.kind
+        if request.kind == "label":
+            self.ndim = 1 if isinstance(data, list | tuple | range) else min(np.ndim(data), 1)
+            self._data = as_labels(data)
+            self.n_rows, self.width = len(self._data), 1
+            self.copies = not isinstance(self._data, np.ndarray)
+            return
+        array = as_array(data)
+        self.ndim = array.ndim
+        if array.ndim > 2:
+            raise InputError(f"the data must have one or two dimensions, not shape {array.shape}")
+        if array.ndim < 2:
+            one_row = request.kind == "rows" and array.size
+            array = array.reshape(1, -1) if one_row else array.reshape(-1, 1)
+        self._data = array
+        self.n_rows, self.width = array.shape
+        self.copies = type(array) is not np.ndarray or array.dtype not in KERNEL_TYPES
+        if self.width == 0 or (self.width > 1 and request.kind != "rows"):
+            needed = "a column or more" if request.kind == "rows" else "one column"
+            raise InputError(f"this model takes {needed}, but the data has shape {array.shape}")
+
+    def __getitem__(self, block: tuple[slice, slice]) -> Array:
+        try:
+            return as_numbers(self._data[block])
+        except CellError as error:
+            raise _shifted(error, *block) from None
+
+    def labels(self, name: Name | None, rows: slice) -> Array | pl.Series:
+        return self._data[rows]
+
+    def original(self, rows: slice) -> pl.DataFrame:
+        import polars as pl
+
+        if self._kind == "rows":
+            return pl.DataFrame({f"x{j}": x for j, x in enumerate(self[rows, slice(None)].T)})
+        name = str(self.names.columns[0]) if self.names.columns else "value"
+        return pl.DataFrame(
+            {name: self._data[rows] if self._kind == "label" else self[rows, slice(None)][:, 0]}
+        )
+
+
+class FrameTable(Table):
+    """A pandas, Polars or Arrow frame, by way of Narwhals."""
+
+    def __init__(self, frame: Any, kind: Kind, names: Names) -> None:
+        self.names, self._frame = names, frame
+        self._columns = names.columns or ()
+        self.n_rows, self.width = len(frame), len(self._columns)
+        self._types = frame.schema
+        wrong = [name for name in names.numbers(kind) if not _holds_numbers(self._types[name])]
+        if wrong and self.n_rows:
+            found = listing({str(self._types[name].base_type()) for name in wrong})
+            raise InputError(
+                f"numbers are needed in {listing(wrong)}, but the type is {found}; "
+                "convert the column, or choose others with columns="
+            )
+
+    def _block(self, names: Sequence[Name], rows: slice, exact: bool) -> Array:
+        import narwhals as nw
+
+        part = (
+            self._frame if list(names) == self._frame.columns else self._frame[:, self._at(names)]
+        )
+        part = part[rows]
+        types = [self._types[name] for name in names]
+        if any(kind == nw.Object for kind in types):
+            return as_numbers(np.asarray(part.to_native(), dtype=object), exact)
+        alike = len(set(types)) == 1 and (types[0].is_float() or types[0].is_integer())
+        block = (part if alike else part.select(nw.all().cast(nw.Float64))).to_numpy()
+        if exact and block.dtype.kind != "i":  # The library has made floats of any integers.
+            for j in (j for j, kind in enumerate(types) if kind.is_integer()):
+                beyond = np.abs(block[:, j]) >= EXACT_INTEGERS
+                if beyond.any():
+                    raise CellError(TOO_LONG, int(beyond.argmax()), j)
+        return as_numbers(block, exact)
+
+    def _at(self, names: Sequence[Name]) -> list[int]:
+        positions = {name: j for j, name in enumerate(self._types)}
+        return [positions[name] for name in names]
+
+    def __getitem__(self, block: tuple[slice, slice]) -> Array:
+        rows, columns = block
+        try:
+            return self._block(self._columns[columns], rows, exact=True)
+        except CellError as error:
+            raise _shifted(error, *block) from None
+
+    def numbers(self, name: Name, rows: slice) -> Array:
+        try:
+            return self._block([name], rows, exact=False)[:, 0]
+        except CellError as error:
+            raise CellError(error.problem, rows.start + error.row, f"column {name!r}") from None
+
+    def labels(self, name: Name | None, rows: slice) -> Array | pl.Series:
+        return as_labels(self._frame.get_column(name)[rows].to_native())
+
+    def original(self, rows: slice) -> pl.DataFrame:
+        import polars as pl
+
+        return pl.DataFrame({str(name): self.labels(name, rows) for name in self._types})
+
+
+def _holds_numbers(kind: Any) -> bool:
+    import narwhals as nw
+
+    return bool(kind.is_numeric() or kind in (nw.Boolean, nw.Object, nw.Unknown))
+
+
+def _frame_of(data: Any, request: Request) -> Any:
+    """`data` as a Narwhals frame, or None if it has no named columns."""
+    if isinstance(data, list | tuple | range | float | int | str):
+        return None
+    if isinstance(data, np.ndarray) and data.dtype.names is None:
+        return None
+    import narwhals as nw
+
+    if isinstance(data, dict | np.ndarray) or (
+        hasattr(data, "__arrow_c_array__") and hasattr(data, "schema")
+    ):
+        import polars as pl
+
+        try:
+            data = pl.DataFrame(data)
+        except (TypeError, pl.exceptions.PolarsError) as error:
+            raise InputError(f"the columns do not form a table: {error}") from None
+    try:
+        frame = nw.from_native(data, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"the columns need distinct names. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        return frame.collect()
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _in_order(row: Any, columns: tuple[Name, ...] | None) -> Any:
+    """A row of a pandas frame, with its values in the order of the model's columns."""
+    named = columns and hasattr(row, "iloc") and set(columns) <= set(row.index)
+    return row[list(columns)] if columns and named else row
+
+
+def table_of(data: Any, request: Request) -> Table:
+    frame = _frame_of(data, request)
+    if frame is not None:
+        return FrameTable(frame, request.kind, request.resolve(frame.columns, len(frame)))
+    return ArrayTable(
+        _in_order(data, request.known.columns) if request.kind == "rows" else data, request
+    )

@@ -1,0 +1,1 @@
+"""Settings and a summary, turned into results. One file for each model."""

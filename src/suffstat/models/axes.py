@@ -1,0 +1,91 @@
+"""The principal axes of a summary, or of data too wide to have one."""
+
+from collections.abc import Callable, Iterable
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.io.batches import Batch
+from suffstat.numerics.affine import Affine
+from suffstat.numerics.centred import Centred
+from suffstat.numerics.spectrum import Spectrum, count_kept, decompose, refine, signed
+from suffstat.numerics.threads import spans
+from suffstat.numerics.wide import by_gram, by_krylov
+from suffstat.summaries.moments import Moments
+
+_ROTATED_CELLS = 1 << 21
+
+
+class Axes(NamedTuple):
+    mean: Array  # (d,)
+    scale: Array  # (d,): the columns' sd if they are standardized, else ones.
+    components: Array  # (k, d)
+    variances: Array  # (k,)
+    total: float  # The variance of all d columns.
+
+
+def _scale(squares: Array, n: float, standardize: bool) -> Array:
+    return (
+        np.where(squares > 0, np.sqrt(squares / (n - 1)), 1.0)
+        if standardize
+        else np.ones(len(squares))
+    )
+
+
+def _axes(
+    mean: Array, scale: Array, spectrum: Spectrum, wanted: float, total: float, n: float
+) -> Axes:
+    kept = count_kept(wanted, spectrum.values, total)
+    return Axes(
+        mean,
+        scale,
+        signed(spectrum.vectors[:kept]),
+        spectrum.values[:kept] / (n - 1),
+        total / (n - 1),
+    )
+
+
+def of_summary(
+    data: Moments,
+    wanted: float | None,
+    standardize: bool,
+    rows: int | None = None,
+    again: Callable[[], Iterable[Batch]] | None = None,
+) -> Axes:
+    """`rows` is how many rows the summary holds, if that is known. `again` reads them once more."""
+    scale = _scale(np.diag(data.scatter), data.n, standardize)
+    scatter = data.scatter / scale / scale[:, None] if standardize else data.scatter
+    spectrum = decompose(
+        scatter, wanted or data.dim, data.dim if rows is None else max(rows - 1, 1)
+    )
+
+    def rotated_scatter(vectors: Array) -> Array:
+        rotate, total = Affine(vectors / scale, data.mean), Moments._empty(data.dim)
+        for batch in again() if again else ():
+            for part in spans(batch.n_rows, _ROTATED_CELLS // data.dim):
+                weights = None if batch.weights is None else batch.weights[part]
+                total += Moments.from_data(rotate(batch.values[part]), weights)
+        return total.scatter
+
+    if again is not None:
+        spectrum = refine(scatter, spectrum, rotated_scatter)
+    wanted = wanted or min(data.dim, max(ceil(data.n), int(np.count_nonzero(spectrum.values))))
+    return _axes(data.mean, scale, spectrum, wanted, float(np.trace(scatter)), data.n)
+
+
+def of_wide(data: Centred, wanted: float | None, standardize: bool) -> Axes | None:
+    """None where the summary's route is the best: many rows, and no few components that stand out."""
+    n, dim = data.shape
+    scale = _scale(data.squares, data.weight, standardize)
+    data.factors = 1 / scale
+    spectrum = by_krylov(data, wanted) if isinstance(wanted, int) else None
+    wanted = wanted or min(dim, max(data.used, min(ceil(data.weight), n)))
+    if spectrum is None and n >= dim:
+        return None
+    spectrum = spectrum or by_gram(data, wanted)
+    total = float((data.squares / scale**2).sum())
+    return _axes(
+        data.origin + data.remainder, scale, spectrum, len(spectrum.values), total, data.weight
+    )

@@ -1,0 +1,271 @@
+"""The verbs of every model, written once: fit, partial_fit, merge, table and repr."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.errors import InputError, NotFittedError, UndefinedError, UnknownGroupError, listing
+from suffstat.io.batches import Batch
+from suffstat.io.request import Kind, Names, Request, match
+from suffstat.models.learning import gather
+from suffstat.models.state import State, result
+from suffstat.numerics.arrays import single
+from suffstat.numerics.gaps import Gaps
+from suffstat.summaries.categories import identity
+from suffstat.summaries.ledger import Entry, Ledger
+from suffstat.summaries.moments import Moments
+from suffstat.summaries.summary import Summary
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Missing = Literal["skip", "error"]
+Backend = Literal["polars", "pandas", "pyarrow"]
+Faults = list[tuple[Array, str]]  # Where there is no answer, and why; the first that holds is told.
+
+
+class Model(ABC):
+    """Settings and a summary. A subclass says what follows from the two."""
+
+    _kind: ClassVar[Kind]
+    _summary_type: ClassVar[type[Summary]] = Moments
+    _state = State()
+    missing: Missing
+
+    # What a model provides.
+
+    @abstractmethod
+    def _settings(self) -> dict[str, Any]:
+        """The constructor's arguments, apart from `missing`."""
+
+    @abstractmethod
+    def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
+        """For `table`: the labels of a group's rows, if it has several, and the results."""
+
+    def _summarise(self, batch: Batch, gaps: Gaps) -> Any:
+        return Moments._gather(batch.values, batch.weights, batch.keys, gaps)
+
+    def _accept(self, summary: Any) -> Any:
+        """A new summary as this model keeps it, once it is checked against the settings."""
+        return summary
+
+    def _assumptions(self) -> dict[str, Any]:
+        """The settings that two models must share to be merged."""
+        return self._settings()
+
+    def _faults(self) -> Faults:
+        return [(self.summary.n == 0, "no usable rows")]
+
+    # Learning.
+
+    def fit(self, data: Any, *, columns: Any = None, by: Any = None, weights: Any = None) -> Self:
+        """Start afresh from `data`: an array, list, frame, path, iterator of those, or summary.
+
+        `columns`, `by` (the keys of groups) and `weights` (frequencies) name columns; the last
+        two may instead be arrays as long as the data.
+        """
+        return self._fit(data, Request(self._kind, columns, by, weights))
+
+    def partial_fit(
+        self,
+        data: Any,
+        *,
+        columns: Any = None,
+        by: Any = None,
+        weights: Any = None,
+        discount: float = 1.0,
+    ) -> Self:
+        """Add `data`. A `discount` below 1 first fades the older data of the groups in it."""
+        return self._add(
+            data, Request(self._kind, columns, by, weights, None, self._state.names), discount
+        )
+
+    def _fit(self, data: Any, request: Request) -> Self:
+        entry, names = gather(self, data, request)
+        if entry is None or not entry.summary._has_rows():
+            skipped = 0 if entry is None else np.sum(entry.summary.n_missing)
+            cause = (
+                f"all {skipped:,} rows have a gap"
+                if skipped
+                else "there are no rows, or none with weight"
+            )
+            raise InputError(f"there is nothing to fit: {cause}")
+        self._state = State(Ledger((entry,)), names)
+        return self
+
+    def _add(self, data: Any, request: Request, discount: float) -> Self:
+        fade = 1.0 if discount == 1 else single(discount, "discount", "above 0 and at most 1")
+        self._check_summary()
+        entry, names = gather(self, data, request)
+        if entry is not None:
+            self._state = self._plus(Entry(entry.summary, entry.keys, fade), names, fade != 1)
+        return self
+
+    def _check_summary(self) -> None:
+        """Raise if the summary does not hold all that the model was fitted on."""
+        return
+
+    def _plus(self, entry: Entry, names: Names, faded: bool) -> State:
+        state = self._state
+        if state.ledger is None:
+            return State(Ledger((entry._replace(fade=1.0),)), names, faded and entry.fade == 1)
+        widths = [
+            0 if keys is None else keys.width for keys in (state.ledger.first.keys, entry.keys)
+        ]
+        if widths[0] != widths[1]:
+            had, has = (
+                f"{width} key{'s' * (width > 1)}" if width else "no groups" for width in widths
+            )
+            raise InputError(f"the model has {had}, but the new data has {has}; check by=")
+        state.ledger.first.summary._check_like(entry.summary)
+        if names != state.names:
+            names = Names(
+                *(new if old is None else old for old, new in zip(state.names, names, strict=True))
+            )
+        return State(state.ledger.plus(entry), names, state.faded or faded)
+
+    def merge(self, other: Self) -> Self:
+        """A new model, as if fitted on the data of both. The prior counts once."""
+        if type(other) is not type(self):
+            raise InputError(f"cannot merge a {type(other).__name__} into a {type(self).__name__}")
+        for (name, mine), theirs in zip(
+            self._assumptions().items(), other._assumptions().values(), strict=True
+        ):
+            if not np.array_equal(mine, theirs):
+                raise InputError(
+                    f"cannot merge models that differ in {name}: {mine!r} and {theirs!r}"
+                )
+        for model in (self, other):
+            model._check_summary()
+            if model._state.given.keys() - {"spectrum"}:
+                raise InputError("cannot merge a model with a parameter set by hand; fit it again")
+        merged, theirs = copy.copy(self), other._state
+        if theirs.ledger is not None:
+            summary, keys, _ = theirs.ledger.settled().first
+            if (order := self._order("columns", theirs.names.columns)) is not None:
+                summary = summary._reordered(order)
+            if (order := self._order("by", theirs.names.by)) is not None and keys is not None:
+                keys = keys[:, order]
+            merged._state = self._plus(
+                Entry(self._accept(summary), keys), theirs.names, theirs.faded
+            )
+        return merged
+
+    def _order(self, role: str, theirs: tuple[Any, ...] | None) -> list[int] | None:
+        """Where this model's columns are among another's; None if they are in step."""
+        mine = getattr(self._state.names, role)
+        if mine is None or theirs is None or mine == theirs:
+            return None
+        try:
+            order = [theirs.index(name) for name in match(mine, theirs)]
+        except InputError:
+            order = []
+        if len(order) != len(theirs):
+            raise InputError(
+                f"cannot merge models that differ in {role}: {listing(mine)} and {listing(theirs)}"
+            )
+        return order if order != sorted(order) else None
+
+    # What it has learned.
+
+    @property
+    def _total(self) -> Entry:
+        if self._state.ledger is None:
+            raise NotFittedError(f"this {type(self).__name__} has seen no data; call fit first")
+        return self._state.ledger.total
+
+    @property
+    def summary(self) -> Any:
+        """The immutable summary of all the data, with a row for each of `groups`."""
+        return self._total.summary
+
+    @property
+    def n(self) -> Array:
+        """The total weight of the rows used; for each group, if there are groups."""
+        return self.summary.n if self._state.ledger else 0.0
+
+    @property
+    def n_missing(self) -> Array:
+        """The number of rows skipped for a gap; for each group, if there are groups."""
+        return self.summary.n_missing if self._state.ledger else 0
+
+    @property
+    def _keys(self) -> pl.DataFrame | None:
+        return self._total.keys if self._state.ledger else None
+
+    @property
+    def groups(self) -> list[Any] | None:
+        """The keys in order, as tuples if there are several; None without groups."""
+        keys = self._keys
+        return (
+            None if keys is None else keys.rows() if keys.width > 1 else keys.to_series().to_list()
+        )
+
+    @result
+    def _positions(self) -> dict[Any, int]:
+        rows = [] if self._keys is None else self._keys.rows()
+        return {tuple(map(identity, row)): position for position, row in enumerate(rows)}
+
+    def _position(self, key: Any) -> int | None:
+        return self._positions.get(tuple(map(identity, key if isinstance(key, tuple) else (key,))))
+
+    def __contains__(self, key: Any) -> bool:
+        return self._position(key) is not None
+
+    __iter__ = None  # Or Python would iterate by trying the keys 0, 1, 2, ...
+
+    def __getitem__(self, key: Any) -> Self:
+        """One group, as a model without groups."""
+        if (position := self._position(key)) is None:
+            known = (
+                f"the groups are {listing(self.groups, 6)}" if self.groups else "the model has none"
+            )
+            raise UnknownGroupError(f"there is no group {key!r}; {known}")
+        model, state = copy.copy(self), self._state
+        model._state = State(
+            Ledger((Entry(self.summary[position]),)), state.names._replace(by=None), state.faded
+        )
+        return model
+
+    def _answered(self) -> Array:
+        """Which groups have an answer. Without groups, having none is an error."""
+        defined: Array = np.True_
+        for faulty, reason in self._faults():
+            if self._keys is None and faulty:
+                raise UndefinedError(reason)
+            defined = defined & ~faulty
+        return defined
+
+    def _variables(self, dim: int) -> list[str]:
+        return [str(name) for name in self._state.names.columns or (f"x{j}" for j in range(dim))]
+
+    def table(self, level: float = 0.95, backend: Backend = "polars") -> Any:
+        """The results as a frame, with intervals at `level`. A group with no answer is null."""
+        from suffstat.models.report import exported, results_table
+
+        labels, columns = self._columns(single(level, "level", "strictly between 0 and 1"))
+        counts = {"n": self.n, "n_missing": self.n_missing}
+        notes = [] if self._keys is None else self._faults()
+        return exported(results_table(self._keys, labels, counts, columns, notes), backend)
+
+    def _described(self) -> dict[str, Any]:
+        return {name: value for name, value in self._settings().items() if value is not None}
+
+    def __repr__(self) -> str:
+        from suffstat.distributions.base import shown
+
+        parts = {
+            name: shown(x) if isinstance(x, list | tuple | np.ndarray | float) else x
+            for name, x in self._described().items()
+        }
+        if self._keys is not None:
+            parts["groups"] = len(self._keys)
+        parts["n"] = f"{np.sum(self.n):.15g}"
+        if skipped := np.sum(self.n_missing):
+            parts["n_missing"] = skipped
+        return f"{type(self).__name__}({', '.join(f'{name}={x}' for name, x in parts.items())})"

@@ -1,0 +1,108 @@
+"""Bayesian learning with a conjugate prior: what is the same for every family."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from suffstat._types import Array
+from suffstat.distributions.base import Parameters
+from suffstat.errors import InputError, NotFittedError, UndefinedError
+from suffstat.models.base import Faults, Missing
+from suffstat.models.learning import check_missing
+from suffstat.models.scoring import DensityModel
+from suffstat.models.state import result
+
+
+class Conjugate(DensityModel):
+    """The prior does the mathematics, by its `update`, `predictive` and `log_evidence`."""
+
+    _default_name: ClassVar[str] = "reference"
+
+    def __init__(
+        self, prior: Any, family: type[Parameters], missing: Missing, **known: Any
+    ) -> None:
+        check_missing(missing)
+        if prior is not None and not isinstance(prior, family):
+            case = f" with a known {' and '.join(known)}" if known else ""
+            raise InputError(
+                f"a {type(self).__name__}{case} takes a {family.__name__} prior, not {prior!r}"
+                + self._prior_hint
+            )
+        if prior is not None and prior.batch_shape:
+            raise InputError(
+                f"the prior must be one distribution, not a batch of {prior.batch_shape}"
+            )
+        self._prior, self._known, self.missing = prior, known, missing
+
+    _prior_hint = ""
+
+    @property
+    def prior(self) -> Any:
+        """The prior; None stands for the improper default."""
+        return self._prior
+
+    @abstractmethod
+    def _improper(self) -> Any:
+        """The default prior's parameters, in an object that is no distribution and never shown."""
+
+    @abstractmethod
+    def _needs(self, data: Any) -> Faults:
+        """Where the data has not yet made the default prior's posterior proper."""
+
+    def _settings(self) -> dict[str, Any]:
+        return {"prior": self._prior, **self._known}
+
+    def _described(self) -> dict[str, Any]:
+        return (
+            super()._described()
+            if self._prior
+            else {"prior": self._default_name, **super()._described()}
+        )
+
+    def _faults(self) -> Faults:
+        return self._needs(self.summary) if self.prior is None else []
+
+    def _update(self, prior: Any, data: Any) -> Any:
+        return prior.update(data, **self._known)
+
+    def _predict(self, belief: Any) -> Any:
+        return belief.predictive(**self._known)
+
+    def _evidence(self, prior: Any, data: Any) -> Array:
+        return prior.log_evidence(data, **self._known)
+
+    @result
+    def posterior(self) -> Any:
+        """A distribution of the prior's type; before any data, the prior."""
+        prior = self.prior
+        if self._state.ledger is None:
+            if prior is None:
+                raise NotFittedError("the default prior is improper; fit some data, or pass prior=")
+            return prior
+        defined = self._answered()
+        return self._update(self._improper() if prior is None else prior, self.summary)._where(
+            defined
+        )
+
+    @result
+    def predictive(self) -> Any:
+        """The distribution of the next observation."""
+        return self._predict(self.posterior)
+
+    @property
+    def _next(self) -> Any:
+        return self.predictive
+
+    @property
+    def _stranger(self) -> Any:
+        return None if self.prior is None else self._predict(self.prior)
+
+    @property
+    def log_evidence(self) -> Array:
+        """log p(data), for the observations in the order given; for each group, if any."""
+        if self.prior is None:
+            raise UndefinedError(
+                "the default prior is improper, so there is no evidence; pass prior="
+            )
+        if self._state.faded:
+            raise UndefinedError("discounted data has no evidence; fit again without discount=")
+        return self._evidence(self.prior, self.summary) if self._state.ledger else 0.0

@@ -1,0 +1,118 @@
+"""One call's data, gathered into one summary with its keys."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from suffstat.errors import CellError, InputError, SkippedRowsWarning
+from suffstat.io.batches import Batch, key_table, read
+from suffstat.io.request import NO_NAMES, Names, Request
+from suffstat.numerics.codes import Codes
+from suffstat.numerics.gaps import Gaps
+from suffstat.summaries.ledger import Entry, Ledger
+from suffstat.summaries.summary import Addend, Summary
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+
+
+def check_missing(missing: object) -> None:
+    if missing not in ("skip", "error"):
+        raise InputError(f"missing must be 'skip' or 'error', not {missing!r}")
+
+
+def need_rows(batch: Batch) -> None:
+    if batch.ndim < 2:
+        raise InputError(
+            f"expected rows of shape (n, d), but the data has {batch.ndim} dimension"
+            f"{'s' * (batch.ndim != 1)}. Reshape your data: (-1, 1) for one column, (1, -1) for one row"
+        )
+
+
+def refuse_gaps(batch: Batch) -> InputError:
+    """The error for the first gap of a batch that has one."""
+    problem = "a value is missing (NaN), and missing='error'"
+    for word, vector in (("weights", batch.weights), ("totals", batch.totals)):
+        if vector is not None and np.isnan(vector).any():
+            return batch.located(CellError(problem, int(np.isnan(vector).argmax()), word))
+    if isinstance(batch.values, Codes):
+        nulls = batch.values.labels.is_null().to_numpy()[batch.values.positions(), None]
+    else:
+        nulls = np.isnan(batch.values[slice(None), slice(None)])
+    return batch.located(CellError(problem, *divmod(int(nulls.argmax()), nulls.shape[1])))
+
+
+def warn_of(gaps: Gaps, names: Names) -> None:
+    worst = int(np.argmax(gaps.by_column))
+    message = (
+        f"skipped {gaps.rows:,} row{'s' * (gaps.rows > 1)} that had a gap beside usable cells; "
+        f"column {names.columns[worst] if names.columns else worst!r} has the most gaps, "
+        f"{gaps.by_column[worst]:,}"
+    )
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SkippedRowsWarning, stacklevel=level)
+
+
+def _in_use(summary: Any, keys: Any) -> Entry:
+    """Without the keys that no row had: coding integers leaves such."""
+    used = (summary.n > 0) | (summary._state[:, 0] > 0)
+    return Entry(summary, keys) if used.all() else Entry(summary[used], keys.filter(used))
+
+
+def _summarised(model: Any, batch: Batch, gaps: Gaps) -> Entry:
+    """The entry of a batch with rows. An error names the cell at fault."""
+    if batch.ndim < 2 and model._kind == "rows":
+        need_rows(batch)
+    try:
+        summary = model._accept(model._summarise(batch, gaps))
+    except CellError as error:
+        raise batch.located(error) from None
+    if model.missing != "skip":
+        check_missing(model.missing)
+        if summary.n_missing.any():
+            raise refuse_gaps(batch)
+    return Entry(summary) if batch.keys is None else _in_use(summary, batch.keys.labels)
+
+
+def _from_summary(model: Any, summary: Summary, request: Request) -> Entry:
+    if type(summary) is not model._summary_type:
+        needed = model._summary_type.__name__
+        raise InputError(f"a {type(model).__name__} needs {needed}, not {type(summary).__name__}")
+    if any(part is not None for part in (request.columns, request.weights, request.totals)):
+        raise InputError("a summary has its columns and weights already; only by= applies to it")
+    summary = model._accept(summary)
+    if not summary.batch_shape and request.by is None:
+        return Entry(summary)
+    (size,) = summary.batch_shape or (1,)
+    codes = key_table(np.arange(size) if request.by is None else request.by)
+    if len(codes.index) != size:
+        raise InputError(f"by has {len(codes.index):,} keys, but the summary has {size:,} groups")
+    return _in_use(
+        summary._sum([Addend(summary, codes.positions())], len(codes.labels)), codes.labels
+    )
+
+
+def gather(model: Any, data: Any, request: Request) -> tuple[Entry | None, Names]:
+    """The summary of `data`, or None if it has no rows; and the names of the columns used."""
+    if type(data) is not np.ndarray and isinstance(data, Summary):
+        return _from_summary(model, data, request), NO_NAMES
+    gaps, names, ledger, entry = Gaps(), NO_NAMES, None, None
+    for batch in read(data, request):
+        if batch.n_rows == 0:
+            continue
+        if entry is None:
+            entry, names = _summarised(model, batch, gaps), batch.names
+        else:
+            added = _summarised(model, batch, gaps)
+            entry.summary._check_like(added.summary)
+            ledger = (ledger or Ledger((entry,))).plus(added)
+            entry = ledger.first
+    if gaps.rows:
+        warn_of(gaps, names)
+    return (entry if ledger is None else ledger.settled().first), names

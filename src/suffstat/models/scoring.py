@@ -1,0 +1,173 @@
+"""Applying a fitted model to new rows: one result a row, in the order given."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from suffstat._types import Array, Seed
+from suffstat.errors import CellError, InputError
+from suffstat.io.batches import Batch, read
+from suffstat.io.request import Request
+from suffstat.models.base import Backend, Faults, Model
+from suffstat.models.state import result
+from suffstat.numerics.gaps import refuse_infinite
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Scorer(Model):
+    """A model that has something to say of each new row."""
+
+    @abstractmethod
+    def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Faults]:
+        """What `score_table` adds to a batch, and its notes."""
+
+    @result
+    def _request(self) -> Request:
+        return Request(self._kind, known=self._state.names._replace(weights=None))
+
+    def _asking(self, columns: Any = None, by: Any = None, totals: Any = None) -> Request:
+        if columns is None and by is None and totals is None:
+            return self._request
+        return self._request._replace(columns=columns, by=by, totals=totals)
+
+    def _check_width(self, batch: Batch, dim: int) -> None:
+        if batch.values.shape[1] != dim:
+            raise InputError(
+                f"X has {batch.values.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{dim} features as input"
+            )
+
+    def _for_rows(self, data: Any, request: Request, compute: Callable[[Batch], Array]) -> Array:
+        """compute(batch) for all rows. A lone value or row gives a float."""
+        parts: list[Array] = []
+        batch = whole = None
+        for batch in read(data, request):
+            try:
+                part = compute(batch)
+            except CellError as error:
+                raise batch.located(error) from None
+            if batch.table and batch.n_rows < batch.table.n_rows:  # Spare a copy of the result.
+                if batch.rows.start == 0:
+                    parts.append(whole := np.empty((batch.table.n_rows, *part.shape[1:])))
+                whole[batch.rows] = part  # type: ignore[index]
+            else:
+                parts.append(part)
+        if batch is None or len(parts) > 1:
+            return np.concatenate(parts or [np.empty(0)])
+        lone = batch.ndim == 0 or (batch.ndim == 1 and self._kind == "rows" and batch.n_rows)
+        return float(parts[0][0]) if lone else parts[0]
+
+    def _score_frames(self, data: Any, request: Request) -> Iterator[pl.DataFrame]:
+        import polars as pl
+
+        from suffstat.models.report import beside, notes_column, numbers
+
+        for batch in read(data, request._replace(keep=True)):
+            try:
+                scores, notes = self._score_columns(batch)
+            except CellError as error:
+                raise batch.located(error) from None
+            added = {
+                name: x if isinstance(x, pl.Series) else numbers(x) for name, x in scores.items()
+            }
+            first = added[next(iter(added))].is_null().to_numpy()
+            added["note"] = notes_column([*notes, (first, "a value is missing")], batch.n_rows)
+            yield beside(batch.original(), added)
+
+    def score_table(
+        self, data: Any, *, columns: Any = None, by: Any = None, backend: Backend = "polars"
+    ) -> Any:
+        """The rows of `data` with all their columns, their scores, and a note where there is none."""
+        return self._score_table(data, self._asking(columns, by), backend)
+
+    def _score_table(self, data: Any, request: Request, backend: Backend) -> Any:
+        import polars as pl
+
+        from suffstat.models.report import exported
+
+        frames = list(self._score_frames(data, request)) or [pl.DataFrame()]
+        return exported(pl.concat(frames, how="diagonal_relaxed"), backend)
+
+
+class DensityModel(Scorer):
+    """A model with a distribution for the next observation, one for each group."""
+
+    @property
+    @abstractmethod
+    def _next(self) -> Any:
+        """That distribution."""
+
+    @property
+    def _stranger(self) -> Any:
+        """The distribution for a group that was never seen, if there is one."""
+        return None
+
+    def _apply(self, distribution: Any, formula: str, batch: Batch, groups: Array | None) -> Array:
+        """A distribution's formula, for each row of a batch under its own group."""
+        if self._kind == "rows":
+            if batch.n_rows == 0:
+                return np.empty(0)
+            self._check_width(batch, distribution.dim)
+        x = batch.values if self._kind == "rows" else batch.values[:, 0]
+        scores = distribution._map(getattr(type(distribution), formula), x, groups)
+        refuse_infinite(batch.values, scores)
+        return scores
+
+    def _groups_of(self, batch: Batch) -> Array | None:
+        """Each row's group, or −1 if the model has not seen it."""
+        keys = self._keys
+        if keys is None and batch.keys is None:
+            return None
+        if keys is None:
+            raise InputError("by= was given, but the model has no groups")
+        if batch.keys is None or batch.keys.labels.width != keys.width:
+            raise InputError(
+                f"the model has groups, so each row needs its key: pass by= for {keys.columns}"
+            )
+        from suffstat.summaries.keys import find
+
+        return find(batch.keys.labels, keys).astype(np.int32)[batch.keys.positions()]
+
+    def _scores(self, formula: str, batch: Batch, groups: Array | None) -> Array:
+        scores = self._apply(self._next, formula, batch, groups)
+        if groups is not None and groups.min(initial=0) < 0:
+            known, stranger = groups >= 0, self._stranger
+            scores = np.where(
+                known,
+                scores,
+                np.nan if stranger is None else self._apply(stranger, formula, batch, None),
+            )
+        return scores
+
+    def _evaluate(self, formula: str, data: Any, request: Request) -> Array:
+        return self._for_rows(
+            data, request, lambda batch: self._scores(formula, batch, self._groups_of(batch))
+        )
+
+    def log_pdf(self, data: Any, *, columns: Any = None, by: Any = None) -> Array:
+        """The log density (or mass) of each row, under its own group. A gap gives NaN."""
+        return self._evaluate("_log_pdf", data, self._asking(columns, by))
+
+    def tail_probability(self, data: Any, *, columns: Any = None, by: Any = None) -> Array:
+        """For each row, the chance that the model would give one at least as extreme."""
+        return self._evaluate("_tail", data, self._asking(columns, by))
+
+    def sample(self, n: int, rng: Seed = None) -> Array:
+        """n new observations, with an axis for the groups after the first."""
+        return self._next.sample(n, rng)
+
+    def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Faults]:
+        groups = self._groups_of(batch)
+        formulas = {"log_pdf": "_log_pdf", "tail_probability": "_tail"}
+        scores = {name: self._scores(formula, batch, groups) for name, formula in formulas.items()}
+        if groups is None:
+            return scores, []
+        new = "a new group" if self._stranger is None else "a new group, scored by the prior"
+        faults = [(faulty[groups], reason) for faulty, reason in self._faults() if faulty.any()]
+        return scores, [(groups < 0, new), *faults]

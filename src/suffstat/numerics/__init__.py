@@ -1,0 +1,1 @@
+"""Kernels, threads, linear algebra and special functions. Every speed trick lives here."""

@@ -1,0 +1,73 @@
+"""x -> shift + matrix (x − centre), applied to many rows at once."""
+
+from functools import cached_property
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.numerics.jit import frozen
+from suffstat.numerics.threads import run, run_blas, spans
+from suffstat.numerics.tiles import tile_map, tile_norms
+
+_CHUNK_CELLS = 1 << 18
+_WIDEST_NORMS = 384  # Tiles skip the zeros of a triangle, and so beat BLAS for longer.
+_WIDEST_MAP = 48
+
+
+class Affine:
+    """The map of a (k, d) matrix. Rows are centred first, so that an offset costs no digits."""
+
+    def __init__(self, matrix: Array, centre: Array = 0.0, shift: Array = 0.0) -> None:
+        self.matrix = matrix
+        self.centre = np.full(matrix.shape[1], centre, dtype=np.float64)
+        self.shift = np.full(matrix.shape[0], shift, dtype=np.float64)
+        self._width = max(matrix.shape)
+
+    @cached_property
+    def _padded(self) -> Array:
+        rows, columns = self.matrix.shape
+        padded = np.zeros((rows + -rows % 4, columns + -columns % 4))
+        padded[:rows, :columns] = self.matrix
+        return padded
+
+    def _chunks(self, values: Array) -> list[slice]:
+        return spans(len(values), max(_CHUNK_CELLS // self._width, 256))
+
+    def _product(self, values: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return (values - self.centre) @ self.matrix.T
+
+    def __call__(self, values: Array, out: Array | None = None) -> Array:
+        """(n, d) to (n, k). `out` may be `values`."""
+        result = np.empty((len(values), len(self.shift))) if out is None else out
+        values = frozen(values)
+        if self._width > _WIDEST_MAP:
+            run_blas(
+                lambda rows: np.add(self._product(values[rows]), self.shift, out=result[rows]),
+                self._chunks(values),
+            )
+        else:
+            run(
+                lambda r: tile_map(values[r], self.centre, self._padded, self.shift, result[r]),
+                self._chunks(values),
+            )
+        return result
+
+    def squared_norms(self, values: Array, scale: float = 1.0, shift: float = 0.0) -> Array:
+        """shift + scale ‖matrix (x − centre)‖² of each row, for a lower-triangular matrix."""
+        out, values = np.empty(len(values)), frozen(values)
+
+        def by_blas(rows: slice) -> None:
+            mapped = self._product(values[rows])
+            out[rows] = shift + scale * np.einsum("ij,ij->i", mapped, mapped)
+
+        if self._width > _WIDEST_NORMS:
+            run_blas(by_blas, self._chunks(values))
+        elif values.size <= _CHUNK_CELLS:
+            tile_norms(values, self.centre, self._padded, scale, shift, out)
+        else:
+            run(
+                lambda r: tile_norms(values[r], self.centre, self._padded, scale, shift, out[r]),
+                self._chunks(values),
+            )
+        return out

@@ -1,0 +1,86 @@
+"""Random draws on threads: one stream for each block of a fixed size."""
+
+import operator
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+
+from suffstat._types import Array, Seed
+from suffstat.errors import InputError
+from suffstat.numerics.jit import kernel
+from suffstat.numerics.threads import run_blas, spans
+
+_BLOCK_CELLS = 1 << 18
+_KERNEL_CELLS = 1 << 13  # Handing a Generator to a kernel costs as much as this many draws save.
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise InputError(f"rng must be a seed of 0 or more or a Generator, not {rng!r}") from None
+
+
+def whole(value: object, name: str, least: int = 0) -> int:
+    """`value` as an int, if it is an integer of `least` or more."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be an integer of {least} or more, not {value!r}")
+    return operator.index(value)
+
+
+def draw(
+    fill: Callable[[np.random.Generator, Array], object],
+    n: int,
+    shape: tuple[int, ...],
+    rng: Seed,
+    dtype: type = np.float64,
+) -> Array:
+    """An array (n, *shape) whose blocks of rows are each filled by fill(generator, block)."""
+    source = generator(rng)
+    out: Array = np.empty((whole(n, "n"), *shape), dtype=dtype)
+    blocks = spans(n, _BLOCK_CELLS // max(prod(shape), 1))
+
+    def work(task: tuple[slice, np.random.Generator]) -> None:
+        with np.errstate(all="ignore"):
+            fill(task[1], out[task[0]])
+
+    streams = [source] * len(blocks)
+    if len(blocks) > 1:
+        seeds = np.random.SeedSequence(source.integers(1 << 63, size=4)).spawn(len(blocks))
+        streams = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
+    run_blas(work, list(zip(blocks, streams, strict=True)))
+    return out
+
+
+@kernel
+def _fill_normal(source: np.random.Generator, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = source.standard_normal()
+
+
+def fill_normal(source: np.random.Generator, out: Array) -> Array:
+    """Fill a C-ordered array with standard normal draws."""
+    if out.size < _KERNEL_CELLS:
+        return source.standard_normal(out=out)
+    with source.bit_generator.lock:
+        _fill_normal(source, out.reshape(-1))
+    return out
+
+
+@kernel
+def _invert(uniforms: Array, cumulative: Array, out: Array) -> None:
+    for i in range(len(out)):
+        for g in range(len(cumulative)):
+            point, low, size = uniforms[i, g] * cumulative[g, -1], 0, cumulative.shape[1]
+            while size > 1:  # A binary search with no branch to mispredict.
+                half = size // 2
+                low += half * (cumulative[g, low + half - 1] <= point)
+                size -= half
+            out[i, g] = low
+
+
+def draw_categories(source: np.random.Generator, cumulative: Array, out: Array) -> None:
+    """Fill out (n, groups...) with positions drawn by each group's cumulative probabilities."""
+    flat = out.reshape(len(out), len(cumulative))
+    _invert(source.random(flat.shape), cumulative, flat)

@@ -1,0 +1,32 @@
+"""The refusal of work that cannot fit in memory, before anything is allocated."""
+
+import os
+import sys
+from functools import cache
+
+from suffstat.errors import InputError
+
+_WORKING_COPIES = 4  # A fit holds the old summary, the new one, their sum and a partial result.
+_ALWAYS_FITS = 1 << 24
+
+
+@cache
+def memory_limit() -> int:
+    """The bytes that this process can hope for: the machine's, or its address-space limit."""
+    if sys.platform == "win32":
+        return 1 << 36
+    import resource
+
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    allowed = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return physical if allowed == resource.RLIM_INFINITY else min(physical, allowed)
+
+
+def check_room(floats: int, what: str) -> None:
+    """Refuse `what`, an array of so many floats, if it would take over a quarter of memory."""
+    size = 8 * floats
+    if size > _ALWAYS_FITS and size * _WORKING_COPIES > memory_limit():
+        raise InputError(
+            f"{what} would need {size / 1e9:,.1f} GB; the limit is a quarter of this process's "
+            f"memory, {memory_limit() / _WORKING_COPIES / 1e9:,.1f} GB"
+        )

@@ -1,0 +1,77 @@
+"""Where the records of a delimited text end, and how many cells each has.
+
+Polars parses the cells, but it pads short rows, overlooks long ones and knows no line numbers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.numerics.jit import kernel
+
+_QUOTE, _SPACE, _TAB, _RETURN = b'" \t\r'
+_STRIDE = 4096
+
+
+class Records(NamedTuple):
+    ends: Array  # The offset just past each complete record.
+    widths: Array  # Its number of cells, or 0 if they are all empty.
+    lines: int  # The line breaks in those records, quoted ones too.
+    quoted: bool  # Whether some cell is in quotes.
+    stray: int  # The offset of the first quote that does not enclose a cell, or −1.
+
+
+@kernel
+def _is_empty(text: Array, start: int, stop: int, delimiter: int, several: bool) -> bool:
+    """A lone "" is how a gap is written in a file of one column, so that row is not empty."""
+    for at in range(start, stop):
+        byte = text[at]
+        blank = byte == _SPACE or byte == _TAB or byte == _RETURN or byte == delimiter
+        if not (blank or (several and byte == _QUOTE)):
+            return False
+    return True
+
+
+@kernel
+def _scan(
+    text: Array, delimiter: int, newline: int, ends: Array, widths: Array
+) -> tuple[int, int, bool, int]:
+    wanted = np.zeros(256, dtype=np.uint64)
+    wanted[delimiter] = wanted[newline] = wanted[_QUOTE] = 1
+    marks = np.empty(_STRIDE + 1, dtype=np.uint32)
+    count = lines = all_lines = record = cell = 0
+    width, inside, quoted, closed, stray = 1, False, False, -2, -1
+    for start in range(0, len(text), _STRIDE):
+        found = np.uint64(0)
+        for offset in range(np.uint64(start), np.uint64(min(start + _STRIDE, len(text)))):
+            marks[found] = offset  # Listing the marks first leaves no branch for each byte.
+            found += wanted[text[offset]]
+        for mark in range(found):
+            at, byte = np.int64(marks[mark]), text[marks[mark]]
+            all_lines += byte == newline
+            if byte == _QUOTE:
+                if inside:
+                    inside, closed = False, at
+                elif at == cell or at == closed + 1:
+                    inside = quoted = True
+                elif stray < 0:
+                    stray = at
+            elif inside:
+                continue
+            elif byte == delimiter:
+                width, cell = width + 1, at + 1
+            else:
+                empty = text[record] <= _QUOTE or text[record] == delimiter
+                empty = empty and _is_empty(text, record, at, delimiter, width > 1)
+                ends[count], widths[count] = at + 1, 0 if empty else width
+                count, lines, width, record, cell = count + 1, all_lines, 1, at + 1, at + 1
+    return count, lines, quoted, stray if stray < record else -1
+
+
+def find_records(text: bytes, delimiter: int, newline: int) -> Records:
+    """The complete records of `text`, which starts at the start of one."""
+    data = np.frombuffer(text, dtype=np.uint8)
+    ends, widths = np.empty((2, np.count_nonzero(data == newline)), dtype=np.int32)
+    count, lines, quoted, stray = _scan(data, delimiter, newline, ends, widths)
+    return Records(ends[:count], widths[:count], lines, quoted, stray)

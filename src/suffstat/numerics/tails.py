@@ -1,0 +1,122 @@
+"""Tail areas and quantiles: SciPy's where it is right, mended where it is not."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from suffstat._types import Array
+from suffstat.numerics.special import LOG_2PI, deviance, log_gamma_step, log_peak, patched
+from suffstat.numerics.threads import run, spans
+
+_LARGE_SHAPE = 1e5  # Above this, SciPy cuts the series of the lower gamma tail short.
+_LOG_NEGLIGIBLE = -40.0  # e to this power is lost beside 1.
+
+
+def _far_gamma_tail(shape: Array, x: Array) -> Array:
+    """The area beyond x, away from the mean: two terms of Temme's expansion (DLMF 8.12)."""
+    drop, gap = deviance(shape, x), (x - shape) / shape
+    eta = np.sign(gap) * np.sqrt(2 * drop / shape)
+    first = 1 / gap - 1 / eta
+    second = 1 / eta**3 - 1 / gap**3 - 1 / gap**2 - 1 / (12 * gap)
+    rest = np.sign(gap) * (first + second / shape) / np.sqrt(2 * np.pi * shape)
+    return np.exp(-drop) * (special.erfcx(np.sqrt(drop)) / 2 + rest)
+
+
+def gamma_area(shape: Array, x: Array, upper: bool = False) -> Array:
+    """P(X ≤ x), or P(X > x), for X ~ Gamma(shape, 1)."""
+    x = np.maximum(x, 0.0)
+    area = (special.gammaincc if upper else special.gammainc)(shape, x)
+    if not np.any(shape > _LARGE_SHAPE):
+        return area
+
+    def mended(shape: Array, x: Array) -> Array:
+        tail = _far_gamma_tail(shape, x)
+        return np.where((x > shape) == upper, tail, 1 - tail)
+
+    distance = np.abs(x - shape)
+    far = (shape > _LARGE_SHAPE) & (distance > 4 * np.sqrt(shape)) & (distance < shape / 2)
+    return patched(area, far, mended, shape, x)
+
+
+def gamma_point(shape: Array, area: Array, upper: bool = False) -> Array:
+    """The x at which `gamma_area` is `area`."""
+
+    def solved(shape: Array, area: Array) -> Array:
+        tail = np.minimum(area, 1 - area)
+        sign = np.where((area < 0.5) == upper, 1.0, -1.0)
+        z = -sign * special.ndtri(tail)
+        x = shape * (1 - 1 / (9 * shape) + z / (3 * np.sqrt(shape))) ** 3
+        for _ in range(3):  # Newton's steps on the log of the tail, from Wilson and Hilferty.
+            found = _far_gamma_tail(shape, x)
+            density = np.exp(log_peak(shape) - deviance(shape, x)) * shape / x
+            x = x + np.nan_to_num(sign * np.log(found / tail) * found / density, posinf=0, neginf=0)
+        return x
+
+    point = (special.gammainccinv if upper else special.gammaincinv)(shape, area)
+    far = (shape > _LARGE_SHAPE) & (np.abs(area - 0.5) > 0.4999) & (area > 0) & (area < 1)
+    return patched(point, far, solved, shape, area)
+
+
+def t_log_constant(dof: Array, dim: int = 1) -> Array:
+    """The log density of a standard t in `dim` dimensions, at its centre."""
+    return log_gamma_step(dof / 2, dim / 2) + dim / 2 * (np.log1p(dim / dof) - LOG_2PI)
+
+
+def _t_log_power(dof: Array) -> Array:
+    """Far out, P(T > t) = exp(this) (t / √dof)^−dof."""
+    return t_log_constant(dof) - np.log(dof) / 2
+
+
+def t_upper(dof: Array, t: Array) -> Array:
+    """P(T > t) for a standard Student t."""
+    size = np.abs(t)
+    ratio = size / np.sqrt(dof)
+    area = special.stdtr(dof, -size)
+    area = patched(
+        area,
+        size < 1e-2,  # SciPy loses digits near the centre.
+        lambda dof, r: 0.5 - special.betainc(0.5, dof / 2, r * r / (1 + r * r)) / 2,
+        dof,
+        ratio,
+    )
+    area = patched(
+        area,
+        ratio > 1e9,  # Further out, its t² overflows.
+        lambda dof, size: np.exp(_t_log_power(dof) - dof * (np.log(size) - np.log(dof) / 2)),
+        dof,
+        size,
+    )
+    return np.where(t < 0, 1 - area, area)[()]
+
+
+def _awkward_t_point(dof: Array, tail: Array) -> Array:
+    """The t with P(T > t) = tail ≤ ½, for any dof."""
+    log_ratio = (_t_log_power(dof) - np.log(tail)) / dof
+    outer = special.betaincinv(dof / 2, 0.5, 2 * tail)  # dof / (dof + t²)
+    inner = special.betainccinv(0.5, dof / 2, 2 * tail)  # t² / (dof + t²)
+    point = np.sqrt(dof * np.where(outer < 0.5, (1 - outer) / outer, inner / (1 - inner)))
+    z = -special.ndtri(tail)
+    point = np.where(dof > 1e10, z * (1 + (z * z + 1) / (4 * dof)), point)
+    return np.where(-2 * log_ratio < _LOG_NEGLIGIBLE, np.exp(log_ratio + np.log(dof) / 2), point)
+
+
+def t_point(dof: Array, area: Array) -> Array:
+    """The t with P(T ≤ t) = area."""
+    tail = np.minimum(area, 1 - area)
+    awkward = (dof < 1) | (tail < 1e-10) | (tail > 0.45)
+    size = patched(-special.stdtrit(dof, tail), awkward, _awkward_t_point, dof, tail)
+    return np.where(area < 0.5, -size, size)[()]
+
+
+def once_each(function: Callable[[Array, Array], Array], shape: Array, area: Array) -> Array:
+    """function(shape, area), once for each distinct shape: a million groups have few sizes."""
+    if np.ndim(area) or np.size(shape) < 64:
+        return function(shape, area)
+    distinct = np.unique(shape)
+
+    def part(rows: slice) -> Array:
+        with np.errstate(all="ignore"):
+            return function(distinct[rows], area)
+
+    return np.concatenate(run(part, spans(len(distinct), 4096)))[np.searchsorted(distinct, shape)]

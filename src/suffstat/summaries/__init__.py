@@ -1,0 +1,1 @@
+"""The small, immutable summaries through which every model sees its data."""

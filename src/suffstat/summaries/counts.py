@@ -1,0 +1,128 @@
+"""The weight of each category."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from suffstat._types import Array
+from suffstat.errors import InputError, listing
+from suffstat.numerics.arrays import as_labels, checked
+from suffstat.numerics.codes import Codes, encode
+from suffstat.numerics.counting import count_labels
+from suffstat.numerics.limits import check_room
+from suffstat.summaries.categories import declared, label_array, places, plain, union
+from suffstat.summaries.summary import Addend, Summary, row_groups, row_weights
+
+
+class Counts(Summary):
+    """How often each category came up. Adding two matches their categories by label.
+
+    >>> total = Counts.from_data(["b", "a", "b"]) + Counts.from_counts({"c": 4, "a": 1})
+    >>> total.categories, total.counts
+    (array(['a', 'b', 'c'], dtype='<U1'), array([2., 2., 4.]))
+    """
+
+    __slots__ = ("_closed", "_labels")
+
+    def __init__(self, state: Array, labels: Sequence[Any], closed: bool = False) -> None:
+        super().__init__(state)
+        self._labels = tuple(labels)
+        self._closed = closed  # The categories were listed, not just met in the data.
+
+    def _like(self, state: Array) -> Self:
+        return type(self)(state, self._labels, self._closed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        labels = np.fromiter(self._labels, dtype=object, count=len(self._labels))
+        return type(self), (self._state, labels, self._closed)
+
+    @classmethod
+    def from_data(
+        cls, labels: Any, weights: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        """Count labels of any kind, skipping nulls. The arguments are as for `Moments`."""
+        codes = encode(as_labels(labels))
+        n = len(codes.index)
+        return cls._gather(codes, row_weights(weights, n), row_groups(groups, n))
+
+    @classmethod
+    def from_counts(cls, counts: Any, categories: Iterable[Any] | None = None) -> Self:
+        """From a mapping of labels to counts, or from counts (k,) or (groups, k).
+
+        Without `categories`, those of a vector are 1 to k; a pandas Series brings its index.
+        """
+        indexed = hasattr(counts, "iloc") and counts.ndim == 1
+        if isinstance(counts, Mapping) or (indexed and type(counts.index).__name__ != "RangeIndex"):
+            labels, counts = list(counts.keys()), [count for _, count in counts.items()]
+            named = cls.from_counts(counts, labels)
+            return named._over(union(labels) if categories is None else declared(categories), True)
+        table = checked(counts, "counts", "finite and not negative", ndim=1)
+        size = table.shape[-1]
+        names = tuple(range(1, size + 1)) if categories is None else declared(categories)
+        if table.ndim > 2 or size != len(names):
+            raise InputError(f"expected {len(names)} counts, but their shape is {table.shape}")
+        return cls(np.insert(table, 0, 0.0, axis=-1), names, True)
+
+    @classmethod
+    def _gather(cls, labels: Codes, weights: Array | None, groups: Codes | None) -> Self:
+        state = count_labels(labels, weights, groups)
+        seen = np.flatnonzero(state[:, 1:].any(axis=0))
+        names = [plain(label) for label in labels.labels.gather(seen).to_list()]
+        state = state[:, np.concatenate([[0], 1 + seen])]
+        return cls(state[0] if groups is None else state, names)._over(union(names), False)
+
+    @property
+    def n(self) -> Array:
+        return self.counts.sum(axis=-1)
+
+    @property
+    def categories(self) -> Array:
+        """The labels, shape (k,)."""
+        return label_array(self._labels)
+
+    @property
+    def counts(self) -> Array:
+        """Shape (k,), in the order of `categories`."""
+        return self._state[..., 1:]
+
+    def _over(self, labels: tuple[Any, ...], closed: bool) -> Self:
+        """The same counts over these categories, which must include all that it has."""
+        if labels == self._labels:
+            return type(self)(self._state, labels, closed)
+        at = places(self._labels, labels)
+        if (at < 0).any():
+            strangers = listing(self._labels[j] for j in np.flatnonzero(at < 0))
+            raise InputError(f"the categories are {listing(labels)}, but the data has {strangers}")
+        groups = self._state.size // self._state.shape[-1]
+        check_room(
+            groups * len(labels), f"the counts of {len(labels):,} categories in {groups:,} groups"
+        )
+        state = np.zeros((*self.batch_shape, 1 + len(labels)))
+        np.add.at(state.T, np.concatenate([[0], 1 + at]), self._state.T)
+        return type(self)(state, labels, closed)
+
+    def _fade(self, state: Array, factor: float) -> None:
+        state[..., 1:] *= factor
+
+    @classmethod
+    def _sum(cls, addends: Sequence[Addend], groups: int) -> Self:
+        lists = {part._labels: part._closed for part, _, _ in addends}
+        labels = union(chain.from_iterable(lists))
+        listed = [part._labels for part, _, _ in addends if part._closed]
+        closed = [names for names in listed if len(names) == len(labels)]
+        labels = closed[0] if closed else labels
+        check_room(
+            groups * len(labels), f"the counts of {len(labels):,} categories in {groups:,} groups"
+        )
+        total = np.zeros((groups, 1 + len(labels)))
+        for part, at, fade in addends:
+            if fade != 1:
+                total[at, 1:] *= fade
+            np.add.at(total, at, part._over(labels, False)._state)
+        return cls(total, labels, bool(closed))
+
+    def __repr__(self) -> str:
+        return f"Counts({self._heading()}, categories={len(self._labels)})"

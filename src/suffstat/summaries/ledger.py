@@ -1,0 +1,90 @@
+"""A running total of summaries, whose groups are matched by key."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from suffstat.summaries.summary import Addend
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MOST_RECENT = 1024
+_RECENT_FLOATS = 1 << 19
+
+
+class Entry(NamedTuple):
+    """A summary, the keys of its groups, and the discount that it puts on their older data."""
+
+    summary: Any
+    keys: pl.DataFrame | None = None
+    fade: float = 1.0
+
+
+def _added(entries: tuple[Entry, ...]) -> Entry:
+    first = entries[0]
+    if len(entries) == 1:
+        return first
+    if first.keys is None:
+        return Entry(sum(entry.summary for entry in entries))
+    from suffstat.summaries.keys import align
+
+    keys, places = align([entry.keys for entry in entries if entry.keys is not None])
+    addends = [Addend(e.summary, at, e.fade) for e, at in zip(entries, places, strict=True)]
+    return Entry(first.summary._sum(addends, len(keys)), keys)
+
+
+class Ledger:
+    """A settled total, and recent additions that are kept apart from it for a while.
+
+    Without groups, that keeps the rounding of a million small updates from piling up. With them,
+    it makes the cost of an update follow the batch rather than the whole model.
+    """
+
+    __slots__ = ("_entries", "_floats", "_recent", "_total")
+
+    def __init__(self, entries: tuple[Entry, ...], recent: int = 0, floats: int = 0) -> None:
+        self._entries, self._recent, self._floats = entries, recent, floats
+        self._total: Entry | None = None
+
+    @property
+    def first(self) -> Entry:
+        """An entry with the shape of all the others, at no cost."""
+        return self._entries[0]
+
+    def plus(self, entry: Entry) -> Ledger:
+        if entry.keys is None:
+            if entry.fade != 1:
+                return Ledger((Entry(self.total.summary.discount(entry.fade) + entry.summary),))
+            settled, *recent = self._entries
+            entries, floats = (settled, _added((*recent, entry))), 0
+        else:
+            base = self if self._total is None else Ledger((self._total,))
+            if base.first.keys is None or base.first.keys.dtypes != entry.keys.dtypes:
+                return Ledger((_added((*base._entries, entry)),))  # An error cannot be put off.
+            entries, floats = (*base._entries, entry), base._floats + entry.summary._state.size
+        room = max(entries[0].summary._state.size, _RECENT_FLOATS)
+        if self._recent >= _MOST_RECENT or floats >= room:
+            return Ledger((_added(entries),))
+        return Ledger(entries, self._recent + 1, floats)
+
+    def settled(self) -> Ledger:
+        """The same total, as one entry."""
+        return self if len(self._entries) == 1 else Ledger((self._total or _added(self._entries),))
+
+    @property
+    def total(self) -> Entry:
+        """The total, with its groups in order of their keys."""
+        if self._total is None:
+            summary, keys, _ = _added(self._entries)
+            if keys is not None:
+                from suffstat.summaries.keys import sort_order
+
+                order = sort_order(keys)
+                if (order != np.arange(len(order))).any():
+                    summary, keys = summary[order], keys[order]
+                self._entries = (Entry(summary, keys),)  # The same total, in less memory.
+            self._total = Entry(summary, keys)
+        return self._total

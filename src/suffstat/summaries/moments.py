@@ -1,0 +1,153 @@
+"""The count, mean and centred scatter of rows of numbers."""
+
+from collections.abc import Sequence
+from math import isqrt
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from suffstat._types import Array
+from suffstat.errors import InputError, overflow
+from suffstat.numerics.arrays import as_array, as_floats, as_numbers, checked
+from suffstat.numerics.codes import Codes
+from suffstat.numerics.gaps import Gaps
+from suffstat.numerics.gather import gather_grouped, gather_moments
+from suffstat.numerics.jit import frozen
+from suffstat.numerics.limits import check_room
+from suffstat.numerics.states import ORIGIN, WEIGHT, add_states, state_size
+from suffstat.summaries.summary import Addend, Summary, row_groups, row_weights
+
+
+class Moments(Summary):
+    """The weight n, mean x̄ and scatter S = Σ w (x − x̄)(x − x̄)ᵀ of rows of d numbers.
+
+    With groups, every result has a leading axis for them.
+
+    >>> total = Moments.from_data([1, 2]) + Moments.from_data([6])
+    >>> total
+    Moments(n=3, dim=1)
+    >>> total.mean, total.scatter
+    (array([3.]), array([[14.]]))
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def from_data(
+        cls, values: ArrayLike, weights: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        """Summarise values (n,) or (n, d), skipping rows with a gap.
+
+        `weights` are frequencies. `groups` gives each row's group as a number from 0.
+        """
+        rows = as_numbers(as_array(values))
+        rows = rows[:, None] if rows.ndim == 1 else rows
+        if rows.ndim != 2 or rows.shape[1] == 0:
+            raise InputError(f"values must have shape (n,) or (n, d), not {rows.shape}")
+        return cls._gather(
+            frozen(rows), row_weights(weights, len(rows)), row_groups(groups, len(rows))
+        )
+
+    @classmethod
+    def from_stats(cls, *, n: ArrayLike, mean: ArrayLike, sd: ArrayLike) -> Self:
+        """The summary of one column with a reported size, mean and sd (divisor n − 1).
+
+        Vectors give one group each. Where n is 1 the sd may be NaN.
+
+        >>> Moments.from_stats(n=3, mean=3, sd=2).scatter
+        array([[8.]])
+        """
+        given = (
+            checked(n, "n", "finite and not negative"),
+            as_floats(mean, "mean"),
+            as_floats(sd, "sd"),
+        )
+        if len({x.shape for x in given} - {()}) > 1 or max(x.ndim for x in given) > 1:
+            shapes = ", ".join(str(x.shape) for x in given)
+            raise InputError(
+                f"n, mean and sd must be numbers or vectors of one length, not {shapes}"
+            )
+        count, centre, spread = np.broadcast_arrays(*given)
+        centre = checked(np.where(count == 0, 0.0, centre), "mean")
+        spread = np.where((count <= 1) & np.isnan(spread), 0.0, spread)
+        spread = checked(spread, "sd", "finite and not negative")
+        with np.errstate(over="ignore"):
+            scatter = np.maximum(count - 1, 0) * spread * spread
+        if not np.isfinite(scatter).all():
+            raise overflow()
+        return cls(np.stack([0 * count, count, centre, 0 * count, scatter], axis=-1))
+
+    @classmethod
+    def _gather(
+        cls, values: Array, weights: Array | None, groups: Codes | None, gaps: Gaps | None = None
+    ) -> Self:
+        if groups is None:
+            return cls(gather_moments(values, weights, gaps))
+        return cls(gather_grouped(values, weights, groups, gaps))
+
+    @classmethod
+    def _empty(cls, dim: int) -> Self:
+        return cls(np.zeros(state_size(dim)))
+
+    @property
+    def dim(self) -> int:
+        """The number of columns, d."""
+        return isqrt(self._state.shape[-1] - 1) - 1
+
+    @property
+    def n(self) -> Array:
+        return self._state[..., WEIGHT][()]
+
+    @property
+    def mean(self) -> Array:
+        """Shape (d,); NaN where there are no rows."""
+        return frozen(np.where(self._state[..., WEIGHT, None] > 0, self._origin, np.nan))
+
+    @property
+    def scatter(self) -> Array:
+        """Shape (d, d). Divide by n or n − 1 for a covariance."""
+        dim = self.dim
+        return self._state[..., ORIGIN + 2 * dim :].reshape(*self.batch_shape, dim, dim)
+
+    @property
+    def _origin(self) -> Array:
+        """The mean, but 0 where there are no rows, so that a weight of 0 can cancel it."""
+        return self._state[..., ORIGIN : ORIGIN + self.dim]
+
+    def mean_minus(self, point: ArrayLike) -> Array:
+        """x̄ − point, right even where x̄ itself has more digits than one float can hold."""
+        dim = self.dim
+        return (self._origin - np.asarray(point)) + self._state[
+            ..., ORIGIN + dim : ORIGIN + 2 * dim
+        ]
+
+    def _reordered(self, order: Sequence[int]) -> Self:
+        """The summary with its columns in another order."""
+        at, dim = np.array(order), self.dim
+        cells = (2 + at[:, None]) * dim + at
+        index = np.concatenate([range(ORIGIN), ORIGIN + np.r_[at, dim + at, cells.ravel()]])
+        return self._like(np.take(self._state, index, axis=-1))
+
+    def _check_like(self, other: Self) -> None:
+        if other._state.shape[-1] != self._state.shape[-1]:
+            raise InputError(f"cannot add data of {other.dim} columns to data of {self.dim}")
+
+    def _fade(self, state: Array, factor: float) -> None:
+        state[..., WEIGHT] *= factor
+        state[..., ORIGIN + 2 * self.dim :] *= factor
+
+    @classmethod
+    def _sum(cls, addends: Sequence[Addend], groups: int) -> Self:
+        dim = addends[0].summary.dim
+        size = state_size(dim)
+        check_room(groups * size, f"a summary of {groups:,} groups of {dim:,} columns")
+        total = np.zeros((groups, size))
+        for summary, places, fade in addends:
+            addends[0].summary._check_like(summary)
+            if not add_states(total, places, summary._state.reshape(-1, size), dim, fade):
+                raise overflow()
+        return cls(total)
+
+    def __repr__(self) -> str:
+        return f"Moments({self._heading()}, dim={self.dim})"

@@ -7,12 +7,14 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import overflow
+from suffstat.numerics import strips
 from suffstat.numerics.gaps import Gaps, checked_weights, screen
-from suffstat.numerics.jit import frozen, kernel
-from suffstat.numerics.threads import run, run_blas, spans
+from suffstat.numerics.jit import frozen
+from suffstat.numerics.threads import run_blas, spans
 
-_CACHED_CELLS = 1 << 19  # A block that stays in the cache between two products.
+_CACHED_CELLS = 1 << 18  # A block that stays in the cache between two uses.
 _UPDATE_CELLS = 1 << 22  # A block large enough for BLAS to share among threads.
+_CENTRINGS = 6
 _ALL = slice(None)
 
 
@@ -24,35 +26,6 @@ class Matrix(Protocol):
     def __getitem__(self, block: tuple[slice, slice], /) -> Any: ...
 
 
-@kernel
-def centre_into(
-    values: Array, origin: Array, remainder: Array, factors: Array, roots: Array, out: Array
-) -> None:
-    """out = (values − mean) × column factors × row roots; a root of 0 clears the row."""
-    n, dim = values.shape
-    if values.strides[1] <= values.strides[0]:
-        for i in range(n):
-            root = roots[i]
-            for j in range(dim):
-                deviation = (values[i, j] - origin[j]) - remainder[j]
-                out[i, j] = deviation * factors[j] * root if root > 0 else 0.0
-    else:
-        for j in range(dim):
-            for i in range(n):
-                deviation = (values[i, j] - origin[j]) - remainder[j]
-                out[i, j] = deviation * factors[j] * roots[i] if roots[i] > 0 else 0.0
-
-
-@kernel
-def _mirror(matrix: Array) -> None:
-    """Copy the lower triangle to the upper, in squares that fit the cache."""
-    for top in range(0, len(matrix), 32):
-        for left in range(0, top + 1, 32):
-            for i in range(top, min(top + 32, len(matrix))):
-                for j in range(left, min(left + 32, i)):
-                    matrix[j, i] = matrix[i, j]
-
-
 def _sum_of_squares(blocks: Iterable[Array], out: Array) -> Array:
     """Add blockᵀ block of each block to `out`, a C-ordered square of zeros."""
     from scipy.linalg.blas import dsyrk
@@ -60,70 +33,106 @@ def _sum_of_squares(blocks: Iterable[Array], out: Array) -> Array:
     for block in blocks:
         in_columns = block.flags.f_contiguous
         dsyrk(1.0, block if in_columns else block.T, 1.0, out.T, int(in_columns), overwrite_c=1)
-    _mirror(out)
+        del block  # Or two would be alive while the next is made.
+    strips.mirror(out)
     return out
+
+
+def _total(function: Callable[[slice], Array], blocks: list[slice], shares: int = 8) -> Array:
+    """The sum of function(block), taken in a fixed number of shares."""
+    parts = [blocks[part] for part in spans(len(blocks), -(-len(blocks) // shares))]
+    return sum(run_blas(lambda part: sum(map(function, part)), parts))
 
 
 class Centred:
     """Z = √weights (values − mean) factors, with the rows that have a gap set to zero."""
 
     def __init__(self, values: Matrix, weights: Array | None, gaps: Gaps | None) -> None:
-        self.values = values
+        self.values, self._gaps = values, gaps
         n, dim = self.shape = values.shape
-        self._rows = spans(n, max(_CACHED_CELLS // dim, 8))
-        usable = np.empty(n)
-
-        def find_gaps(rows: slice) -> int:
-            block = frozen(values[rows, _ALL])
-            usable[rows], skipped = screen(block, checked_weights(weights, rows), rows.start, gaps)
-            return skipped
-
-        self.skipped = sum(run(find_gaps, self._rows))
-        self.weight, self.used = float(usable.sum()), int(np.count_nonzero(usable))
-        self.roots, self.factors = np.sqrt(usable), np.ones(dim)
+        self._weights = np.ones(n) if weights is None else checked_weights(weights, slice(0, n)).copy()
+        self._skips: list[int] = []
         self.origin, self.remainder, self.squares = np.zeros((3, dim))
-        if self.used:
-            heaviest = int(usable.argmax())
-            self.origin = values[heaviest : heaviest + 1, _ALL][0].astype(np.float64)
-            with np.errstate(all="ignore"):
-                self._find_mean()
-            if not np.isfinite(self.squares).all():
-                raise overflow()
+        self.factors = np.ones(dim)
+        first = frozen(values[0 : min(n, 16), _ALL])
+        self._in_rows = first.flags.c_contiguous
+        # Columns are read faster in long runs, and a frame has a cost for each block.
+        self._rows = spans(n, max(_CACHED_CELLS * (1 if self._in_rows else 4) // dim, 8))
+        with np.errstate(all="ignore"):
+            guess = first[0] + (first - first[0].astype(np.float64)).mean(axis=0)
+            self.origin = np.where(np.isfinite(guess), guess, 0.0)
+            for _ in range(_CENTRINGS):
+                if self._centre():
+                    break
+        if not np.isfinite(self.squares + self.weight).all():
+            raise overflow()
+        self.skipped, self.used = sum(self._skips), int(np.count_nonzero(self._weights))
+        self._roots = np.sqrt(self._weights)
 
-    def _find_mean(self) -> None:
-        def sums(rows: slice, block: Array) -> Array:
-            return np.array([self.roots[rows] @ block, np.einsum("ij,ij->j", block, block)])
+    def _sums(self, rows: slice) -> Array:
+        block = frozen(self.values[rows, _ALL])
+        sums = strips.column_sums(block, self.origin, self._weights[rows])
+        if np.isfinite(sums[1]).all():
+            return sums
+        self._weights[rows], skipped = screen(block, self._weights[rows], rows.start, self._gaps)
+        self._skips.append(skipped)
+        return strips.column_sums(block, self.origin, self._weights[rows])
 
-        self.origin = self.origin + self.total(lambda rows, z: self.roots[rows] @ z) / self.weight
-        total, squares = self.total(sums)
-        self.remainder = total / self.weight
-        self.squares = squares - total * self.remainder
+    def _centre(self) -> bool:
+        """Move the origin to the mean. True if it was near enough for the sums to be right."""
+        total, squares = _total(self._sums, self._rows)
+        self.weight = float(self._weights.sum())
+        shift = total / (self.weight or 1.0)
+        before, self.origin = self.origin, self.origin + shift
+        self.remainder, self.squares = shift - (self.origin - before), squares - shift * total
+        return not (shift * total > 0.99 * squares).any()
 
     def block(self, rows: slice = _ALL, columns: slice = _ALL) -> Array:
         values = frozen(self.values[rows, columns])
         out = np.empty(values.shape, order="C" if values.strides[1] <= values.strides[0] else "F")
         centre = self.origin[columns], self.remainder[columns], self.factors[columns]
-        centre_into(values, *centre, self.roots[rows], out)
+        strips.centre_into(values, *centre, self._roots[rows], out)
         return out
-
-    def total(self, function: Callable[[slice, Array], Array]) -> Array:
-        """The sum of function(rows, Z[rows]) over blocks of rows."""
-        shares = [self._rows[part] for part in spans(len(self._rows), -(-len(self._rows) // 8))]
-        return sum(run_blas(lambda share: sum(function(r, self.block(r)) for r in share), shares))
 
     def scatter(self, out: Array) -> Array:
         """ZᵀZ, into (d, d) zeros."""
         n, dim = self.shape
         return _sum_of_squares(map(self.block, spans(n, _UPDATE_CELLS // dim)), out)
 
+    def scatter_times(self, vectors: Array) -> Array:
+        """vectors ZᵀZ, for a multiple of four vectors as rows, in one pass over the values."""
+        scaled = vectors * self.factors
+
+        def by_kernel(rows: slice) -> Array:
+            block = frozen(self.values[rows, _ALL])
+            return strips.scatter_times(block, self.origin, self._weights[rows], scaled)
+
+        def by_blas(rows: slice) -> Array:
+            block = self.block(rows)
+            return vectors @ block.T @ block
+
+        if not self._in_rows or len(vectors) > 24:
+            return _total(by_blas, self._rows)
+        blocks = spans(self.shape[0], 4 * self._rows[0].stop)
+        drift = self.weight * np.outer(scaled @ self.remainder, self.remainder)
+        return (_total(by_kernel, blocks) - drift) * self.factors
+
     def gram(self, rotation: Array | None = None) -> Array:
         """ZZᵀ, or that of rotation Z: (n, n)."""
         n, dim = self.shape
-        blocks = (self.block(columns=part) for part in spans(dim, _UPDATE_CELLS // 2 // n))
-        if rotation is not None:
-            blocks = (rotation @ block for block in blocks)
-        size = n if rotation is None else len(rotation)
-        return _sum_of_squares((block.T for block in blocks), np.zeros((size, size)))
+
+        def block(columns: slice) -> Array:
+            centred = self.block(columns=columns)
+            return centred if rotation is None else rotation @ centred
+
+        def square(columns: slice) -> Array:
+            part = block(columns)
+            return part @ part.T
+
+        if n * n <= 2 * _CACHED_CELLS:  # Each thread can afford a result of its own.
+            return _total(square, spans(dim, min(2 * _CACHED_CELLS // n, -(-dim // 4))), shares=4)
+        blocks = (block(columns).T for columns in spans(dim, _UPDATE_CELLS // 2 // n))
+        return _sum_of_squares(blocks, np.zeros((n, n)))
 
     def combine_rows(self, coefficients: Array) -> Array:
         """coefficients Z: (k, n) to (k, d)."""
@@ -133,5 +142,5 @@ class Centred:
         def work(columns: slice) -> None:
             out[:, columns] = coefficients @ self.block(columns=columns)
 
-        run_blas(work, spans(dim, max(_CACHED_CELLS // n, 64)))
+        run_blas(work, spans(dim, max(_CACHED_CELLS // 2 // n, 64)))
         return out

@@ -37,7 +37,7 @@ def _count_cells(
         g = np.uint64(groups[i] - first if len(groups) else 0)
         label, weight = labels[i] - low, weights[i] if len(weights) else 1.0
         if label == null or weight != weight:
-            out[g, 0] += 1
+            out[g, 0] += weight != 0
         else:
             out[g, np.uint64(1 + label)] += weight
 

@@ -27,19 +27,19 @@ class Gaps:
 
 @summing_kernel
 def _spoil(values: Array, weights: Array) -> None:
-    """Make NaN the weight of each row that has a cell that is not finite."""
+    """Make NaN the weight of each row that has a cell that is not finite, unless it is 0."""
     n, dim = values.shape
     if dim >= 16 and values.strides[1] < values.strides[0]:
         for i in range(n):
             check = 0.0
             for j in range(dim):
                 check += values[i, j] * 0.0
-            weights[i] += check
+            weights[i] += check if weights[i] != 0 else 0.0
         return
     for start in range(0, n, 512):
         for j in range(dim):
             for i in range(np.uint64(start), np.uint64(min(start + 512, n))):
-                weights[i] += values[i, j] * 0.0
+                weights[i] += values[i, j] * 0.0 if weights[i] != 0 else 0.0
 
 
 @kernel

@@ -8,7 +8,6 @@ from suffstat.numerics import states
 from suffstat.numerics.centred import Centred
 from suffstat.numerics.codes import Codes
 from suffstat.numerics.gaps import NO_WEIGHTS, Gaps, checked_weights, screen
-from suffstat.numerics.jit import frozen
 from suffstat.numerics.limits import check_room
 from suffstat.numerics.states import MISSING, ORIGIN, WEIGHT, state_size
 from suffstat.numerics.threads import run, spans
@@ -83,7 +82,9 @@ def _gather_wide(values: Array, weights: Array | None, gaps: Gaps | None) -> Arr
     dim = values.shape[1]
     check_room(state_size(dim), f"the covariance of {dim:,} columns")
     state = np.zeros(state_size(dim))
-    centred = Centred(frozen(values), weights, gaps)
+    if len(values) == 0:
+        return state
+    centred = Centred(values, weights, gaps)
     state[MISSING], state[WEIGHT] = centred.skipped, centred.weight
     if centred.weight > 0:
         state[ORIGIN : ORIGIN + 2 * dim] = np.concatenate([centred.origin, centred.remainder])

@@ -86,7 +86,7 @@ def add_values(values: Array, weights: Array, codes: Array, low: int, states: Ar
     for i in range(len(values)):
         g, value = np.uint64(codes[i] - low), np.float64(values[i, 0])
         new = weights[i] if len(weights) else 1.0
-        if (value + new) * 0.0 != 0:
+        if value * 0.0 + new * 0.0 != 0 and new != 0:
             states[g, MISSING] += 1
             skipped += 1
         elif new > 0:
@@ -111,7 +111,7 @@ def add_rows(values: Array, weights: Array, codes: Array, low: int, states: Arra
         check = new * 0.0
         for j in range(dim):
             check += values[i, j] * 0.0
-        if check != 0:
+        if check != 0 and new != 0:
             states[g, MISSING] += 1
             skipped += 1
         elif new > 0:

@@ -24,10 +24,16 @@ def _new_tile(columns: int, rows: int) -> Array:
 
 @kernel
 def _load(values: Array, start: int, rows: int, centre: Array, tile: Array) -> None:
-    first = np.uint64(start)
+    first, done, eight = np.uint64(start), np.uint64(0), np.uint64(8)
+    if values.shape[1] > 40 and values.strides[1] < values.strides[0]:
+        for _ in range(rows // 8):  # Long rows would evict each other before their second cell.
+            for j in range(values.shape[1]):
+                for i in range(eight):
+                    tile[j, done + i] = values[first + done + i, j] - centre[j]
+            done += eight
     for j in range(values.shape[1]):
         shift = centre[j]
-        for i in range(np.uint64(rows)):
+        for i in range(done, np.uint64(rows)):
             tile[j, i] = values[first + i, j] - shift
 
 

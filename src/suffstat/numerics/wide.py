@@ -1,7 +1,6 @@
 """Principal components of wide data, without the d × d scatter."""
 
 from contextlib import nullcontext
-from functools import partial
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from suffstat.numerics.spectrum import (
 )
 from suffstat.numerics.threads import one_blas_thread
 
-_MOST_STEPS = 40
+_MOST_VECTORS = 400  # A spectrum that needs more is flat, and the dense routes suit it better.
 
 
 def by_gram(data: Centred, wanted: float) -> Spectrum:
@@ -42,39 +41,48 @@ def by_gram(data: Centred, wanted: float) -> Spectrum:
     return Spectrum(values, components)
 
 
-def _scatter_times(block: Array, _: slice, rows: Array) -> Array:
-    return (block @ rows.T) @ rows
-
-
 def by_krylov(data: Centred, wanted: int) -> Spectrum | None:
-    """By block Krylov steps, run until exact. None where a dense route would be faster."""
+    """By block Krylov steps, run until exact. None where a dense route would be faster.
+
+    Narrow blocks need the least arithmetic, but a block finds no more copies of a repeated value
+    than it has vectors. So if one fills the block, the search is made again with a full one.
+    """
+    size = 4 * (1 + wanted // 24)
+    found = _krylov(data, wanted, size)
+    if found is not None and (found.values[size - 1 :] > found.values[: 1 - size] * (1 - 1e-6)).any():
+        return _krylov(data, wanted, wanted + -wanted % 4)
+    return found
+
+
+def _krylov(data: Centred, wanted: int, size: int) -> Spectrum | None:
     n, dim = data.shape
-    size, short = (wanted + 15) // 8 * 8, min(n, dim)
-    dense_cost, step_cost = n * dim * short + 5 * short**3, 6 * n * dim * size
-    steps = min(dense_cost // (2 * step_cost), short // (2 * size), _MOST_STEPS)
-    if steps < 8:
+    short = min(n, dim)
+    dense_cost, vector_cost = n * dim * short + 5 * short**3, 6 * n * dim
+    room = min(dense_cost // (2 * vector_cost), short // 2, max(_MOST_VECTORS, 8 * wanted))
+    if room < 3 * wanted + 48:
         return None
-    basis, images = np.empty((2, steps * size, dim))
-    projected = np.zeros((steps * size, steps * size))
-    block, error = np.random.default_rng(0).standard_normal((size, dim)), np.inf
+    basis, images = np.empty((2, room, dim))
+    projected = np.zeros((room, room))
+    block, next_check = np.random.default_rng(0).standard_normal((size, dim)), wanted
     with one_blas_thread:
-        for step in range(steps):
-            start, stop = step * size, (step + 1) * size
+        for stop in range(size, room + 1, size):
+            start = stop - size
             for _ in range(2):  # Once is not orthogonal enough when the block has converged.
                 block = np.linalg.qr((block - block @ basis[:start].T @ basis[:start]).T)[0].T
             basis[start:stop] = block
-            block = images[start:stop] = data.total(partial(_scatter_times, basis[start:stop]))
+            block = images[start:stop] = data.scatter_times(basis[start:stop])
             projected[start:stop, :stop] = block @ basis[:stop].T
+            if stop < next_check + size and stop + size <= room:
+                continue
+            next_check = stop + stop // 128 * size
             values, mixes = np.linalg.eigh(projected[:stop, :stop])
             values, mixes = values[::-1][:wanted], mixes.T[::-1][:wanted].copy()
-            if (step > 0 and not values[-1] > RESOLVED * values[0]) or not values[0] > 0:
-                return None
+            if not values[-1] > RESOLVED * values[0] > 0:
+                if stop > 2 * wanted + size:
+                    return None  # Too thin for these products to resolve.
+                continue
             vectors = mixes @ basis[:stop]
             residuals = (mixes @ images[:stop] - values[:, None] * vectors) / values[0]
-            allowed = 1e-10 * values / values[0] + 64 * EPSILON
-            last, error = error, float(np.log((np.linalg.norm(residuals, axis=1) / allowed).max()))
-            if error < 0:
+            if (np.linalg.norm(residuals, axis=1) < 1e-10 * values / values[0] + 64 * EPSILON).all():
                 return Spectrum(values, vectors)
-            if step >= 3 and error > 1.5 * (last - error) * (steps - step):
-                return None  # A flat spectrum: at this rate the steps would run out.
     return None

@@ -97,5 +97,5 @@ def find(wanted: pl.DataFrame, known: pl.DataFrame) -> Array:
 
 def sort_order(keys: pl.DataFrame) -> Array:
     """The rows in order of their keys, nulls last."""
-    columns = [pl.nth(j) for j in range(keys.width)]
-    return keys.select(pl.arg_sort_by(columns, nulls_last=True)).to_series().to_numpy()
+    keys = keys.rename({name: str(j) for j, name in enumerate(keys.columns)})  # Never a pattern.
+    return keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series().to_numpy()

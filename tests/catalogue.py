@@ -1,0 +1,56 @@
+"""Every model, with data that suits it, for the tests that hold of them all."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import suffstat as ss
+
+
+class Kind(NamedTuple):
+    make: Callable
+    draw: Callable  # (generator, n) -> data
+
+
+def numbers(rng, n):
+    return rng.normal(3, 2, n)
+
+
+def rows(rng, n):
+    return rng.standard_normal((n, 3)) @ [[2, 1, 0], [0, 1, 0.5], [0, 0, 0.3]] + [1, -2, 5]
+
+
+def rolls(rng, n):
+    return rng.integers(1, 5, n)
+
+
+NORMAL_GAMMA = ss.NormalGamma(mean=1, count=2, shape=3, rate=4)
+PROPER = {
+    "normal": Kind(lambda: ss.BayesNormal(NORMAL_GAMMA), numbers),
+    "normal mean": Kind(lambda: ss.BayesNormal(ss.Normal(mean=1, sd=3), precision=0.3), numbers),
+    "normal precision": Kind(lambda: ss.BayesNormal(ss.Gamma(shape=2, rate=5), mean=2), numbers),
+}
+GROUPED = PROPER | {
+    "gaussian": Kind(ss.Gaussian, rows),
+    "shrunk gaussian": Kind(lambda: ss.Gaussian(shrinkage="oas"), rows),
+    "dice": Kind(lambda: ss.Dice(4), rolls),
+    "reference normal": Kind(ss.BayesNormal, numbers),
+    "reference mean": Kind(lambda: ss.BayesNormal(precision=0.3), numbers),
+    "reference precision": Kind(lambda: ss.BayesNormal(mean=2), numbers),
+}
+ALL = GROUPED | {"pca": Kind(lambda: ss.PCA(2), rows)}
+
+
+def each(kinds):
+    return pytest.mark.parametrize("kind", kinds.values(), ids=kinds)
+
+
+def same_tables(actual, expected, rtol=1e-9):
+    assert actual.columns == expected.columns
+    for ours, theirs in zip(actual, expected, strict=True):
+        if theirs.dtype.is_float():
+            np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=rtol * 1e-2, err_msg=ours.name)
+        else:
+            assert ours.to_list() == theirs.to_list()

@@ -18,7 +18,13 @@ SUITES = ["core"]
 
 
 def shown(time):
-    return f"{time * 1e6:.3g} µs" if time < 0.9995e-3 else f"{time * 1e3:.3g} ms" if time < 0.9995 else f"{time:.3g} s"
+    return (
+        f"{time * 1e6:.3g} µs"
+        if time < 0.9995e-3
+        else f"{time * 1e3:.3g} ms"
+        if time < 0.9995
+        else f"{time:.3g} s"
+    )
 
 
 def run(name, target, memory, make):
@@ -28,7 +34,14 @@ def run(name, target, memory, make):
     ours, extra = seconds(race.ours), extra_memory(race.ours)
     ratio = theirs / ours
     heavy = memory is not None and extra is not None and extra > memory
-    cells = [name, peer, shown(theirs), shown(ours), f"{ratio:.1f}×", f"{target:g}×" + " missed" * (ratio < target)]
+    cells = [
+        name,
+        peer,
+        shown(theirs),
+        shown(ours),
+        f"{ratio:.1f}×",
+        f"{target:g}×" + " missed" * (ratio < target),
+    ]
     cells.append("" if extra is None else f"{max(extra, 0):.0f}" + " over" * heavy)
     print(f"| {' | '.join(cells)} |", flush=True)
     return ratio
@@ -40,11 +53,15 @@ def main(filters):
         import_module(f"benchmarks.{suite}")
     packages = ["numpy", "scipy", "numba", "polars", "pandas", "scikit-learn", "duckdb"]
     kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
-    print(f"Python {platform.python_version()}, {thread_count()} threads, BLAS kernel {', '.join(kernels)}")
+    print(
+        f"Python {platform.python_version()}, {thread_count()} threads, BLAS {', '.join(kernels)}"
+    )
     print(", ".join(f"{name} {version(name)}" for name in packages))
     chosen = [c for c in CASES if not filters or any(word in f"{c[0]} {c[1]}" for word in filters)]
     for suite, cases in groupby(chosen, key=lambda case: case[0]):
-        print(f"\n## {suite}\n\n| work | fastest peer | peer | suffstat | ratio | target | extra MB |")
+        print(
+            f"\n## {suite}\n\n| work | fastest peer | peer | suffstat | ratio | target | extra MB |"
+        )
         print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
         ratios = [run(*case[1:]) for case in cases]
         print(f"\nGeometric mean: {geometric_mean(ratios):.1f}×")

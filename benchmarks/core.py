@@ -20,7 +20,9 @@ def normal_fit():
     def check(posterior, peer):
         close([posterior.mean, np.sqrt(2 * posterior.rate / len(x))], peer)
 
-    return Race(lambda: ss.BayesNormal().fit(x).posterior, {"norm.fit": lambda: stats.norm.fit(x)}, check)
+    return Race(
+        lambda: ss.BayesNormal().fit(x).posterior, {"norm.fit": lambda: stats.norm.fit(x)}, check
+    )
 
 
 @core("`Gaussian.fit`, 50,000 × 512", 1.2, 50_000, 512)
@@ -66,7 +68,9 @@ def dice_fit():
     def check(prob, counts):
         close(prob, counts[1:] / len(rolls))
 
-    return Race(lambda: ss.Dice().fit(rolls).prob, {"np.bincount": lambda: np.bincount(rolls)}, check)
+    return Race(
+        lambda: ss.Dice().fit(rolls).prob, {"np.bincount": lambda: np.bincount(rolls)}, check
+    )
 
 
 def decaying(n, dim, seed=0):
@@ -85,7 +89,8 @@ def exact_variances(x, count):
 
 def pca_race(x, count, solvers):
     peers = {
-        f"scikit-learn, {solver}": partial(PCA(count, svd_solver=solver).fit, x) for solver in solvers
+        f"scikit-learn, {solver}": partial(PCA(count, svd_solver=solver).fit, x)
+        for solver in solvers
     }
 
     def check(variances, _):

@@ -35,7 +35,9 @@ def test_a_constant_has_no_variance_at_all(route, rows):
     assert (model.mean == rows[0]).all()
 
 
-@pytest.mark.parametrize(("rows", "variance"), [(np.int8(25 * B), 2187.5), (np.int64(1e9 * B), 3.5e18)])
+@pytest.mark.parametrize(
+    ("rows", "variance"), [(np.int8(25 * B), 2187.5), (np.int64(1e9 * B), 3.5e18)]
+)
 def test_integers_do_not_overflow(route, rows, variance):
     close(route(ss.Gaussian(), rows).cov[0, 0], variance)
 
@@ -164,7 +166,12 @@ def test_a_gap_is_skipped_and_counted(route):
 
 
 def test_an_empty_batch_changes_nothing():
-    for model, data in [(ss.Gaussian(), B), (ss.PCA(), B), (ss.BayesNormal(), B[:, 0]), (ss.Dice(), B[:, 0])]:
+    for model, data in [
+        (ss.Gaussian(), B),
+        (ss.PCA(), B),
+        (ss.BayesNormal(), B[:, 0]),
+        (ss.Dice(), B[:, 0]),
+    ]:
         before = model.fit(data).summary
         for empty in ([], data[:0], iter([])):
             assert model.partial_fit(empty, discount=0.5).summary == before

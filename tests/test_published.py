@@ -17,7 +17,9 @@ NIST |= {"NumAcc1": 0, "NumAcc2": 2e-15, "NumAcc3": 4e-10, "NumAcc4": 6e-9}
 @pytest.mark.parametrize("name", NIST)
 def test_nist(name):
     path = published(f"nist/{name}.csv")
-    _, n, mean, sd = pl.read_csv(published("nist/certified.csv")).row(by_predicate=pl.col("name") == name)
+    _, n, mean, sd = pl.read_csv(published("nist/certified.csv")).row(
+        by_predicate=pl.col("name") == name
+    )
     model = ss.BayesNormal().fit(path)
     row = model.table().row(0, named=True)
     assert row["n"] == n
@@ -32,7 +34,12 @@ def test_newcomb(run):
     assert status == 0
     assert out.splitlines()[2].split()[2:5] == ["26.21", "23.57", "28.85"]
     (row,) = json.loads(run("fit", "normal", path, "--column", "y", "--format", "json")[1])
-    close([row[x] for x in ("mean", "sd", "lower", "upper")], [26.212121, 10.745325, 23.570591, 28.853652], 0, 1e-6)
+    close(
+        [row[x] for x in ("mean", "sd", "lower", "upper")],
+        [26.212121, 10.745325, 23.570591, 28.853652],
+        0,
+        1e-6,
+    )
 
 
 PRCOMP = [
@@ -114,6 +121,10 @@ def test_olivetti_faces():
 
 def test_hoffs_midge_wings():
     wings = [1.64, 1.70, 1.72, 1.74, 1.82, 1.82, 1.82, 1.90, 2.08]
-    posterior = ss.BayesNormal(ss.NormalGamma(mean=1.9, count=1, shape=0.5, rate=0.005)).fit(wings).posterior
+    posterior = (
+        ss.BayesNormal(ss.NormalGamma(mean=1.9, count=1, shape=0.5, rate=0.005))
+        .fit(wings)
+        .posterior
+    )
     close(list(posterior.parameters.values()), [1.814, 10, 5, 0.07662])
     close(posterior.marginal("mean").interval(0.95), [1.7267775, 1.9012225], 0, 5e-8)

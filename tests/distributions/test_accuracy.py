@@ -29,7 +29,9 @@ def check(found, reference, *arguments, floor=1e-300):
     if found == float(expected) or abs(found - expected) <= allowed:
         return
     for j in range(len(exact)):
-        allowed += abs(reference(*exact[:j], exact[j] * (1 + mp.mpf(2) ** -53), *exact[j + 1 :]) - expected)
+        allowed += abs(
+            reference(*exact[:j], exact[j] * (1 + mp.mpf(2) ** -53), *exact[j + 1 :]) - expected
+        )
     assert abs(found - expected) <= allowed, (arguments, found, float(expected))
 
 
@@ -47,7 +49,11 @@ def tail(log_density, x, step):
     top = log_density(x)
     cuts = [0, 1, 4, 12, 40, 120]
     with mp.workdps(45):
-        return mp.exp(top) * abs(step) * mp.quad(lambda u: mp.exp(log_density(x + u * step) - top), cuts)
+        return (
+            mp.exp(top)
+            * abs(step)
+            * mp.quad(lambda u: mp.exp(log_density(x + u * step) - top), cuts)
+        )
 
 
 def t_cdf(x, dof):

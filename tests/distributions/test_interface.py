@@ -35,7 +35,9 @@ def test_scalars_agree_with_scipy(one):
     close(one.log_pdf(x), (getattr(peer, "logpdf", None) or peer.logpmf)(x))
     close(one.cdf(x), peer.cdf(x))
     close(one.sf(x), peer.sf(x), atol=1e-15)
-    assert one.pdf(one.mode) >= one.pdf(one.quantile(np.linspace(0.01, 0.99, 99))).max() * (1 - 1e-12)
+    assert one.pdf(one.mode) >= one.pdf(one.quantile(np.linspace(0.01, 0.99, 99))).max() * (
+        1 - 1e-12
+    )
     assert one.cdf([-np.inf, np.inf]).tolist() == [0, 1]
     assert one.pdf([-np.inf, np.inf]).tolist() == [0, 0]
 

@@ -17,8 +17,16 @@ def likelihood(mean, precision):
 @pytest.mark.parametrize(
     ("model", "grid", "joint"),
     [
-        (ss.BayesNormal(ss.Normal(mean=1, sd=3), precision=0.3), np.linspace(-8, 12, 2001), lambda x: stats.norm.pdf(x, 1, 3) * likelihood(x, 0.3)),
-        (ss.BayesNormal(ss.Gamma(shape=2, rate=5), mean=2), np.linspace(1e-9, 5, 20001), lambda x: stats.gamma.pdf(x, 2, scale=0.2) * likelihood(2, x)),
+        (
+            ss.BayesNormal(ss.Normal(mean=1, sd=3), precision=0.3),
+            np.linspace(-8, 12, 2001),
+            lambda x: stats.norm.pdf(x, 1, 3) * likelihood(x, 0.3),
+        ),
+        (
+            ss.BayesNormal(ss.Gamma(shape=2, rate=5), mean=2),
+            np.linspace(1e-9, 5, 20001),
+            lambda x: stats.gamma.pdf(x, 2, scale=0.2) * likelihood(2, x),
+        ),
     ],
 )
 def test_one_unknown_against_quadrature(model, grid, joint):
@@ -30,22 +38,44 @@ def test_one_unknown_against_quadrature(model, grid, joint):
 def test_both_unknown_against_quadrature():
     means, precisions = np.linspace(-60, 60, 2401), np.linspace(1e-9, 6, 1201)
     mean, precision = np.meshgrid(means, precisions)
-    joint = stats.gamma.pdf(precision, 3, scale=1 / 4) * stats.norm.pdf(mean, 1, (2 * precision) ** -0.5)
+    joint = stats.gamma.pdf(precision, 3, scale=1 / 4) * stats.norm.pdf(
+        mean, 1, (2 * precision) ** -0.5
+    )
     joint *= likelihood(mean, precision)
     evidence = integrate.simpson(integrate.simpson(joint, x=means), x=precisions)
     model, joint = ss.BayesNormal(NORMAL_GAMMA).fit(DATA), joint / evidence
     close(model.log_evidence, np.log(evidence), 1e-8)
     close(model.posterior.pdf(mean, precision), joint, 1e-7, 1e-200)
-    close(model.posterior.marginal("mean").pdf(means), integrate.simpson(joint, x=precisions, axis=0), 0, 1e-7)
-    close(model.posterior.marginal("precision").pdf(precisions), integrate.simpson(joint, x=means), 0, 1e-7)
+    close(
+        model.posterior.marginal("mean").pdf(means),
+        integrate.simpson(joint, x=precisions, axis=0),
+        0,
+        1e-7,
+    )
+    close(
+        model.posterior.marginal("precision").pdf(precisions),
+        integrate.simpson(joint, x=means),
+        0,
+        1e-7,
+    )
     weighted = joint * stats.norm.pdf(4.0, mean, precision**-0.5)
-    close(model.predictive.pdf(4.0), integrate.simpson(integrate.simpson(weighted, x=means), x=precisions), 1e-7)
+    close(
+        model.predictive.pdf(4.0),
+        integrate.simpson(integrate.simpson(weighted, x=means), x=precisions),
+        1e-7,
+    )
 
 
 def test_the_reference_prior_gives_the_classical_intervals():
     posterior = ss.BayesNormal().fit(DATA).posterior
-    close(posterior.marginal("mean").interval(0.9), stats.ttest_1samp(DATA, 0).confidence_interval(0.9))
-    close(posterior.marginal("sd").interval(0.9), np.sqrt(5 * DATA.var() / stats.chi2.isf([0.05, 0.95], 4)))
+    close(
+        posterior.marginal("mean").interval(0.9),
+        stats.ttest_1samp(DATA, 0).confidence_interval(0.9),
+    )
+    close(
+        posterior.marginal("sd").interval(0.9),
+        np.sqrt(5 * DATA.var() / stats.chi2.isf([0.05, 0.95], 4)),
+    )
     known = ss.BayesNormal(precision=4).fit(DATA).posterior.marginal("mean")
     close(known.interval(0.9), stats.norm.interval(0.9, DATA.mean(), 0.5 / 5**0.5))
 
@@ -67,14 +97,23 @@ def test_evidence_at_any_size(shape, n):
     with mpmath.workdps(60):
         a, n_, log = mpmath.mpf(shape), mpmath.mpf(n), mpmath.log
         rate = 2 * a + ((n_ - 1) * 4 + 3 * n_ / (3 + n_)) / 2
-        expected = mpmath.loggamma(a + n_ / 2) - mpmath.loggamma(a) + a * log(2 * a) - (a + n_ / 2) * log(rate)
+        expected = (
+            mpmath.loggamma(a + n_ / 2)
+            - mpmath.loggamma(a)
+            + a * log(2 * a)
+            - (a + n_ / 2) * log(rate)
+        )
         expected += log(3 / (3 + n_)) / 2 - n_ / 2 * log(2 * mpmath.pi)
     close(model.fit(ss.Moments.from_stats(n=n, mean=1, sd=2)).log_evidence, float(expected), 1e-13)
 
 
 @pytest.mark.parametrize(
     ("settings", "data", "cause"),
-    [({}, [1], "one row"), ({}, [2, 2], "all values are equal"), ({"mean": 2}, [2], "equals the known")],
+    [
+        ({}, [1], "one row"),
+        ({}, [2, 2], "all values are equal"),
+        ({"mean": 2}, [2], "equals the known"),
+    ],
 )
 def test_an_improper_posterior_is_an_error_until_more_data_comes(settings, data, cause):
     model = ss.BayesNormal(**settings).fit(data)

@@ -63,7 +63,12 @@ def test_gaps_are_counted_or_refused(kind, data):
     mask = np.isnan(with_gap(data))
     expected = kind.make().fit(np.delete(data, 4, axis=0)).table().drop("n_missing")
     listed = np.where(mask, None, data).tolist()
-    for gappy in (with_gap(data), np.ma.array(data, mask=mask), listed, frame_of(with_gap(data)).fill_nan(None)):
+    for gappy in (
+        with_gap(data),
+        np.ma.array(data, mask=mask),
+        listed,
+        frame_of(with_gap(data)).fill_nan(None),
+    ):
         model = kind.make().fit(gappy)
         assert (model.n, model.n_missing) == (29, 1)
         same_tables(model.table().drop("n_missing"), expected)
@@ -156,7 +161,9 @@ def test_models_of_several_columns_match_them_by_name(make):
 
 def test_one_warning_names_the_worst_column():
     frame = pd.DataFrame({"a": [1, None, 3, 4, 5, None, 2], "b": [None, 2, None, 1, 7, None, 9]})
-    with pytest.warns(ss.SkippedRowsWarning, match="skipped 3 rows.*'b' has the most gaps, 2") as caught:
+    with pytest.warns(
+        ss.SkippedRowsWarning, match="skipped 3 rows.*'b' has the most gaps, 2"
+    ) as caught:
         model = ss.Gaussian().fit(iter([frame[:2], frame[2:]]))
     assert [warning.filename for warning in caught] == [__file__]
     assert model.n_missing == 4

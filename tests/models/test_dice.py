@@ -10,7 +10,16 @@ from helpers import close
 import suffstat as ss
 
 DAY = datetime.date(2020, 1, 1)
-PAIRS = [(-5, 3), (1, 2**62), (0.5, 1.5), ("a", "b"), (False, True), (1, "x"), ((1, 2), (2, 1)), (DAY, DAY.replace(day=2))]
+PAIRS = [
+    (-5, 3),
+    (1, 2**62),
+    (0.5, 1.5),
+    ("a", "b"),
+    (False, True),
+    (1, "x"),
+    ((1, 2), (2, 1)),
+    (DAY, DAY.replace(day=2)),
+]
 
 
 @pytest.mark.parametrize(("rare", "common"), PAIRS)
@@ -26,7 +35,15 @@ def test_any_labels(rare, common):
 
 @pytest.mark.parametrize(
     "column",
-    [np.array, pd.Series, pl.Series, pa.array, pd.Categorical, lambda x: pl.Series(x, dtype=pl.Categorical), iter],
+    [
+        np.array,
+        pd.Series,
+        pl.Series,
+        pa.array,
+        pd.Categorical,
+        lambda x: pl.Series(x, dtype=pl.Categorical),
+        iter,
+    ],
 )
 def test_any_container(column):
     die = ss.Dice().fit(column(["b", "a", "b"]))
@@ -60,7 +77,10 @@ def test_a_label_never_seen_has_no_score():
 def test_counts():
     close(ss.Dice().fit_counts([1, 0, 3]).prob, [0.25, 0, 0.75])
     for named in ({"b": 3, "a": 1}, pd.Series(list("abbb")).value_counts()):
-        assert ss.Dice().fit_counts(named).table()["face", "prob"].rows() == [("a", 0.25), ("b", 0.75)]
+        assert ss.Dice().fit_counts(named).table()["face", "prob"].rows() == [
+            ("a", 0.25),
+            ("b", 0.75),
+        ]
     close(ss.Dice(3).fit_counts({3: 2}).prob, [0, 0, 1])
     close(ss.Dice().fit_counts([[1, 3], [2, 2]], by=["z", "y"]).prob, [[0.5, 0.5], [0.25, 0.75]])
     for wrong in ([1, -1, 2], [1, 2], [0, 0, 0], [1, np.nan, 1]):

@@ -48,7 +48,12 @@ def test_a_discount_is_a_weight_on_the_old_rows(kind, rng, n, discount):
 
 
 @each(GROUPED)
-@given(generators, sizes, st.lists(st.integers(-(2**62), 2**62), min_size=1, max_size=4, unique=True), st.booleans())
+@given(
+    generators,
+    sizes,
+    st.lists(st.integers(-(2**62), 2**62), min_size=1, max_size=4, unique=True),
+    st.booleans(),
+)
 def test_grouped_equals_a_loop(kind, rng, n, keys, as_text):
     keys = [f"k{key}" for key in keys] if as_text else keys
     by = rng.permutation(np.repeat(keys, n))
@@ -125,7 +130,11 @@ def test_intervals_cover_at_their_rate(name, rng, n):
         precision = model.prior.sample(groups, rng)
     *data, fresh = rng.normal(mean, precision**-0.5, (n + 1, groups))
     table = model.fit(np.ravel(data), by=np.tile(np.arange(groups), n)).table(0.9)
-    truths = {"predictive_": fresh} | ({"sd_": precision**-0.5} if "sd_lower" in table else {"": mean})
+    truths = {"predictive_": fresh} | (
+        {"sd_": precision**-0.5} if "sd_lower" in table else {"": mean}
+    )
     for stem, truth in truths.items():
-        inside = (table[f"{stem}lower"].to_numpy() < truth) & (truth < table[f"{stem}upper"].to_numpy())
+        inside = (table[f"{stem}lower"].to_numpy() < truth) & (
+            truth < table[f"{stem}upper"].to_numpy()
+        )
         assert abs(inside.mean() - 0.9) < 0.01  # 4.7 standard errors.

@@ -45,7 +45,15 @@ SPECTRA = {
 @pytest.mark.parametrize("spectrum", SPECTRA)
 @pytest.mark.parametrize(
     ("n", "dim", "wanted"),
-    [(200, 12, None), (15, 40, None), (300, 100, 9), (30, 1100, None), (60, 1100, 9), (1000, 1100, 9), (1200, 1030, 9)],
+    [
+        (200, 12, None),
+        (15, 40, None),
+        (300, 100, 9),
+        (30, 1100, None),
+        (60, 1100, 9),
+        (1000, 1100, 9),
+        (1200, 1030, 9),
+    ],
 )
 def test_every_shape_agrees_with_an_svd(n, dim, wanted, spectrum):
     data = with_spectrum(n, dim, SPECTRA[spectrum](min(n - 1, dim)))
@@ -55,7 +63,9 @@ def test_every_shape_agrees_with_an_svd(n, dim, wanted, spectrum):
 
 
 @pytest.mark.parametrize("n", [40, 1100])
-@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, frame_of, pd.DataFrame, np.float32])
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.asfortranarray, frame_of, pd.DataFrame, np.float32]
+)
 def test_wide_data_with_an_offset_weights_and_gaps(n, form):
     rng = np.random.default_rng(0)
     data = np.float32(with_spectrum(n, 1200, 1e3 / np.arange(1, 40)) + 1e4).astype(float)
@@ -65,7 +75,9 @@ def test_wide_data_with_an_offset_weights_and_gaps(n, form):
     for standardize in (False, True):
         with pytest.warns(ss.SkippedRowsWarning):
             model = ss.PCA(4, standardize=standardize).fit(form(data), weights=weights)
-        expected = svd_variances(repeated / np.where(repeated.std(axis=0) * standardize, repeated.std(axis=0, ddof=1), 1))
+        expected = svd_variances(
+            repeated / np.where(repeated.std(axis=0) * standardize, repeated.std(axis=0, ddof=1), 1)
+        )
         assert (model.n, model.n_missing) == (len(repeated), 1)
         close(model.explained_variance_, expected[:4], 1e-9)
         close(model.explained_variance_ratio_, expected[:4] / expected.sum(), 1e-9)
@@ -77,7 +89,9 @@ def test_a_stream_resolves_columns_of_any_scale(dim):
     data = rng.standard_normal((80, dim)).cumsum(axis=1) * 10.0 ** rng.uniform(-12, 12, dim)
     with mpmath.workdps(90):
         scatter = mpmath.matrix(ss.Moments.from_data(data).scatter.tolist())
-        expected = sorted((float(x) / 79 for x in mpmath.eigsy(scatter, eigvals_only=True)), reverse=True)
+        expected = sorted(
+            (float(x) / 79 for x in mpmath.eigsy(scatter, eigvals_only=True)), reverse=True
+        )
     close(ss.PCA().partial_fit(data).explained_variance_, expected, 1e-9)
 
 
@@ -120,7 +134,11 @@ def test_a_second_pass_only_where_needed():
 def test_a_fit_without_a_summary_says_so():
     data = with_spectrum(10, 1025, [2, 1])
     model = ss.PCA(1).fit(data)
-    for call in (lambda: model.partial_fit(data), lambda: ss.PCA().merge(model), lambda: model.summary):
+    for call in (
+        lambda: model.partial_fit(data),
+        lambda: ss.PCA().merge(model),
+        lambda: model.summary,
+    ):
         with pytest.raises(ss.UndefinedError, match="start with partial_fit"):
             call()
     close(ss.PCA(1).partial_fit(data).explained_variance_, model.explained_variance_)
@@ -131,7 +149,13 @@ def test_a_fit_without_a_summary_says_so():
 def test_it_matches_scikit_learns_exact_solver(settings):
     data = load_digits().data
     ours, theirs = ss.PCA(**settings).fit(data), PCA(**settings, svd_solver="full").fit(data)
-    for name in ("components_", "mean_", "explained_variance_", "explained_variance_ratio_", "singular_values_"):
+    for name in (
+        "components_",
+        "mean_",
+        "explained_variance_",
+        "explained_variance_ratio_",
+        "singular_values_",
+    ):
         close(getattr(ours, name), getattr(theirs, name), 1e-10, 1e-11)
     scores = theirs.transform(data)
     close(ours.fit_transform(data), scores, 0, 1e-9)
@@ -164,5 +188,7 @@ def test_results_that_do_not_exist():
 
 
 def test_it_works_in_a_pipeline_and_a_search():
-    search = GridSearchCV(make_pipeline(ss.PCA(), RidgeClassifier()), {"pca__n_components": [2, 30]})
+    search = GridSearchCV(
+        make_pipeline(ss.PCA(), RidgeClassifier()), {"pca__n_components": [2, 30]}
+    )
     assert search.fit(*load_digits(return_X_y=True)).best_params_ == {"pca__n_components": 30}

@@ -43,7 +43,9 @@ def _child(expected):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_forked_after_a_fit():
     expected = ss.PCA(2).fit(ROWS.reshape(100, -1)).components_.tobytes()
-    child = multiprocessing.get_context("fork").Process(target=_child, args=(expected,), daemon=True)
+    child = multiprocessing.get_context("fork").Process(
+        target=_child, args=(expected,), daemon=True
+    )
     child.start()
     child.join(60)
     assert child.exitcode == 0

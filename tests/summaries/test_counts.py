@@ -12,7 +12,10 @@ labels = st.lists(st.none() | st.integers(-3, 2**63 - 1) | st.text("ab ", max_si
 
 @given(labels, labels)
 def test_adding_matches_labels(first, second):
-    total, expected = ss.Counts.from_data(first) + ss.Counts.from_data(second), Counter(first + second)
+    total, expected = (
+        ss.Counts.from_data(first) + ss.Counts.from_data(second),
+        Counter(first + second),
+    )
     assert total.n_missing == expected.pop(None, 0)
     assert dict(zip(total.categories.tolist(), total.counts, strict=True)) == expected
 

@@ -51,7 +51,7 @@ def fit(
     components: int | None = None,
     standardize: bool = False,
     format: Literal["table", "csv", "json"] = "table",
-    reading: Reading = Reading(),  # noqa: B008
+    reading: Reading = Reading(),
 ) -> None:
     """Fit a model to files and print its table.
 

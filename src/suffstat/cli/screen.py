@@ -49,7 +49,7 @@ def _cell(row: dict[str, Any], name: str, exact: bool) -> str:
 
 
 def show(frame: pl.DataFrame, n_rows: int, given: int = 0) -> None:
-    """Print what fits on a screen of a table of n_rows, whose first `given` columns are not rounded."""
+    """Print a screenful of a table of n_rows. Its first `given` columns are not rounded."""
     console = Console(highlight=False)
     width, height = console.size if console.is_terminal else _PIPED_SIZE
     if "note" in frame.columns and frame["note"].null_count() == len(frame):

@@ -87,7 +87,7 @@ class Parameters:
             if hasattr(value, "__getitem__") and not isinstance(value, tuple | str):
                 value = value[index]
                 if isinstance(value, np.ndarray):
-                    value.setflags(False)
+                    value.setflags(write=False)
             vars(part)[name] = value
         vars(part)["batch_shape"] = shape
         return part

@@ -97,21 +97,21 @@ class Categorical(Parameters):
     ) -> Array:
         """table[group, label] for each row; NaN for a null label, `unknown` for a strange one."""
         at = places(codes.labels.to_list(), self._labels)
-        fallback = np.where(at == UNKNOWN, unknown, np.nan)
-        out = np.empty(len(codes.index))
-        by_label = np.where(at < 0, fallback, table[at]) if groups is None else None
+        fallback, known = np.where(at == UNKNOWN, unknown, np.nan), at >= 0
+        if not known.any():
+            return fallback[codes.positions()]
+        at = np.maximum(at, 0)
+        out = np.empty(len(codes.ids))
+        by_label = np.where(known, table[at], fallback) if groups is None else None
 
         def work(rows: slice) -> None:
-            labels = codes.index[rows].astype(np.intp) - codes.low
+            labels = codes.ids[rows].astype(np.intp) - codes.low
             if by_label is not None:
                 np.take(by_label, labels, out=out[rows], mode="clip")
             elif groups is not None:
-                out[rows] = np.where(
-                    at[labels] < 0, fallback[labels], table[groups[rows], at[labels]]
-                )
+                found = table[groups[rows], at[labels]]
+                out[rows] = np.where(known[labels], found, fallback[labels])
 
-        if not len(self._labels):
-            return fallback[codes.positions()]
         run(work, spans(len(out), 1 << 16))
         return out
 
@@ -122,10 +122,10 @@ class Categorical(Parameters):
         if not self.batch_shape:
             return self._look_up(table, codes, unknown).reshape(shape)[()]
         groups = np.arange(table.size // table.shape[-1]).reshape(self.batch_shape)
-        index, groups = np.broadcast_arrays(codes.index.reshape(shape), groups)
+        index, groups = np.broadcast_arrays(codes.ids.reshape(shape), groups)
         flat = table.reshape(-1, table.shape[-1])
         return self._look_up(
-            flat, codes._replace(index=index.ravel()), unknown, groups.ravel()
+            flat, codes._replace(ids=index.ravel()), unknown, groups.ravel()
         ).reshape(index.shape)
 
     def log_pdf(self, x: Any) -> Array:
@@ -151,7 +151,7 @@ class Categorical(Parameters):
         )
         undefined = np.isnan(self.prob[..., 0])
         labels = self.categories[positions]
-        return np.where(undefined, None, labels) if undefined.any() else labels  # type: ignore[call-overload]
+        return np.where(undefined, np.array(None), labels) if undefined.any() else labels
 
     @property
     def _values(self) -> Array:

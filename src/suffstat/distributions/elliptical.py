@@ -50,7 +50,7 @@ class Elliptical(Distribution):
         return getattr(self, list(self._event_dims)[1])
 
     @cached_property
-    def event_shape(self) -> tuple[int, ...]:  # type: ignore[override]
+    def event_shape(self) -> tuple[int, ...]:
         return (self._centre.shape[-1],)
 
     @property
@@ -82,9 +82,9 @@ class Elliptical(Distribution):
         """shift + scale × the squared Mahalanobis distance."""
         if self.batch_shape:
             return shift + scale * self._factor.quadratic(x - self._centre)
-        return self._whitening.squared_norms(x.reshape(-1, x.shape[-1]), scale, shift).reshape(
-            x.shape[:-1]
-        )
+        return self._whitening.squared_norms(
+            x.reshape(-1, x.shape[-1]), scale, float(shift)
+        ).reshape(x.shape[:-1])
 
     def _distance(self, x: Array) -> Array:
         return np.sqrt(self._squared_distance(x))

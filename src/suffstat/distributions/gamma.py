@@ -106,7 +106,7 @@ class Gamma(Scalar):
 
     @quietly
     def _log_evidence_of(self, n: Array, squares: Array) -> Array:
-        """ln Γ(a′) − ln Γ(a) + a ln b − a′ ln b′ − (n/2) ln 2π, arranged so that nothing cancels."""
+        """ln Γ(a′) − ln Γ(a) + a ln b − a′ ln b′ − (n/2) ln 2π, arranged not to cancel."""
         precision = log_ratio(self.shape + n / 2, self.rate + squares / 2)
         misfit = self.shape * log_growth(self.rate, squares / 2)
         return log_gamma_step(self.shape, n / 2) + n / 2 * (precision - LOG_2PI) - misfit

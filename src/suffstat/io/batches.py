@@ -280,7 +280,7 @@ def read_whole(data: Any, request: Request, wider_than: int) -> Batch | None:
     if is_file(data) or is_stream(data) or is_collection(data):
         return None
     listed = isinstance(data, list | tuple) and data and isinstance(data[0], list | np.ndarray)
-    shape = (len(data), len(data[0])) if listed else getattr(data, "shape", ())
+    shape: Any = (len(data), len(data[0])) if listed else getattr(data, "shape", ())
     if len(shape) != 2 or shape[1] <= wider_than:
         return None
     table = table_of(data, request)

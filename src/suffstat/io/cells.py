@@ -140,5 +140,5 @@ class TextTable(FrameTable):
         """A key spelled NA is a key (it may be Namibia); a category spelled so is a gap."""
         if labels.dtype != pl.String:
             return labels
-        labels = labels.str.strip_chars()
+        labels = labels.str.strip_chars().str.normalize("NFC")
         return integers_if_all(labels.set(labels.is_in([""] if are_keys else GAPS), None))

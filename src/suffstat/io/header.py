@@ -25,7 +25,7 @@ class Row(NamedTuple):
 class Header(NamedTuple):
     names: list[str]
     last_line: int  # The data starts after this line.
-    # How sure we are: it has the names asked for, is not numbers, has several cells, fits many rows.
+    # It has the names asked for; it is not numbers; it has several cells; so many rows fit it.
     evidence: tuple[bool, bool, bool, int]
 
 

@@ -73,6 +73,7 @@ class ArrayTable(Table):
         if isinstance(name, str) and name and request.kind != "rows":
             self.names = Names(columns=request.known.columns or (name,))
         self._kind = request.kind
+        self._data: Any
         if request.kind == "label":
             self.ndim = 1 if isinstance(data, list | tuple | range) else min(np.ndim(data), 1)
             self._data = as_labels(data)

@@ -55,7 +55,7 @@ def of_summary(
     again: Callable[[], Iterable[Batch]] | None = None,
 ) -> Axes:
     """`rows` is how many rows the summary holds, if that is known. `again` reads them once more."""
-    scale = _scale(np.diag(data.scatter), data.n, standardize)
+    scale = _scale(np.diag(data.scatter), float(data.n), standardize)
     scatter = data.scatter / scale / scale[:, None] if standardize else data.scatter
     spectrum = decompose(
         scatter, wanted or data.dim, data.dim if rows is None else max(rows - 1, 1)
@@ -72,11 +72,11 @@ def of_summary(
     if again is not None:
         spectrum = refine(scatter, spectrum, rotated_scatter)
     wanted = wanted or min(data.dim, max(ceil(data.n), int(np.count_nonzero(spectrum.values))))
-    return _axes(data.mean, scale, spectrum, wanted, float(np.trace(scatter)), data.n)
+    return _axes(data.mean, scale, spectrum, wanted, float(np.trace(scatter)), float(data.n))
 
 
 def of_wide(data: Centred, wanted: float | None, standardize: bool) -> Axes | None:
-    """None where the summary's route is the best: many rows, and no few components that stand out."""
+    """None where a summary is the best route: many rows, and no components that stand out."""
     n, dim = data.shape
     scale = _scale(data.squares, data.weight, standardize)
     data.factors = 1 / scale

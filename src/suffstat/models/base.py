@@ -13,7 +13,7 @@ from suffstat.errors import InputError, NotFittedError, UndefinedError, UnknownG
 from suffstat.io.batches import Batch
 from suffstat.io.request import Kind, Names, Request, match
 from suffstat.models.learning import gather
-from suffstat.models.state import State, result
+from suffstat.models.state import BLANK, State, result
 from suffstat.numerics.arrays import single
 from suffstat.numerics.gaps import Gaps
 from suffstat.summaries.categories import identity
@@ -34,7 +34,7 @@ class Model(ABC):
 
     _kind: ClassVar[Kind]
     _summary_type: ClassVar[type[Summary]] = Moments
-    _state = State()
+    _state = BLANK
     missing: Missing
 
     # What a model provides.
@@ -124,9 +124,8 @@ class Model(ABC):
             raise InputError(f"the model has {had}, but the new data has {has}; check by=")
         state.ledger.first.summary._check_like(entry.summary)
         if names != state.names:
-            names = Names(
-                *(new if old is None else old for old, new in zip(state.names, names, strict=True))
-            )
+            kept = {part: old for part, old in state.names._asdict().items() if old is not None}
+            names = names._replace(**kept)
         return State(state.ledger.plus(entry), names, state.faded or faded)
 
     def merge(self, other: Self) -> Self:

@@ -83,7 +83,7 @@ class Dice(LabelModel):
         return self.distribution.prob
 
     def set_prob(self, prob: ArrayLike) -> Self:
-        """Use these probabilities, in the order of `faces`, until the next `fit` or `partial_fit`."""
+        """Use these probabilities, in the order of `faces`, until the next fit or update."""
         if self._keys is not None:
             raise InputError("cannot set the probabilities of a model with groups")
         values = probabilities(prob, "prob")

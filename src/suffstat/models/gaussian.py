@@ -139,7 +139,7 @@ class Gaussian(Estimator, DensityModel):
         return self._set("mean", checked(mean, "mean", ndim=1), 1)
 
     def set_cov(self, cov: ArrayLike) -> Self:
-        """Use this symmetric, positive semidefinite (d, d) until the next `fit` or `partial_fit`."""
+        """Use this symmetric, positive semidefinite (d, d) until the next fit or update."""
         return self._set("cov", covariance(cov, "cov"), 2)
 
     def _faults(self) -> Faults:

@@ -42,7 +42,7 @@ class LabelModel(DensityModel):
         if allowed and (places(counts._labels, allowed) == UNKNOWN).any():
             labels = batch.values.labels.to_list()
             row = first_row(batch.values, places(labels, allowed) == UNKNOWN) or 0
-            label = labels[int(batch.values.index[row]) - batch.values.low]
+            label = labels[int(batch.values.ids[row]) - batch.values.low]
             raise CellError(f"{label!r} is not among {listing(allowed)}{self._stranger_hint}", row)
         return counts
 

@@ -29,7 +29,8 @@ def need_rows(batch: Batch) -> None:
     if batch.ndim < 2:
         raise InputError(
             f"expected rows of shape (n, d), but the data has {batch.ndim} dimension"
-            f"{'s' * (batch.ndim != 1)}. Reshape your data: (-1, 1) for one column, (1, -1) for one row"
+            f"{'s' * (batch.ndim != 1)}. Reshape your data: "
+            "(-1, 1) for one column, (1, -1) for one row"
         )
 
 
@@ -91,8 +92,8 @@ def _from_summary(model: Any, summary: Summary, request: Request) -> Entry:
         return Entry(summary)
     (size,) = summary.batch_shape or (1,)
     codes = key_table(np.arange(size) if request.by is None else request.by)
-    if len(codes.index) != size:
-        raise InputError(f"by has {len(codes.index):,} keys, but the summary has {size:,} groups")
+    if len(codes.ids) != size:
+        raise InputError(f"by has {len(codes.ids):,} keys, but the summary has {size:,} groups")
     return _in_use(
         summary._sum([Addend(summary, codes.positions())], len(codes.labels)), codes.labels
     )

@@ -31,7 +31,7 @@ WIDE = 1024  # Up to this many columns, a fit always keeps its d × d summary.
 class PCA(Estimator, Scorer):
     """The eigenvectors of the covariance S/(n − 1), largest variance first.
 
-    n_components: how many to keep, or the share of the variance that they must reach, or None for all.
+    n_components: how many to keep, or the share of the variance to reach, or None for all.
     whiten: scale the scores to variance 1.
     standardize: divide each column by its sd first, as R's `prcomp(scale = TRUE)` does.
 
@@ -74,7 +74,7 @@ class PCA(Estimator, Scorer):
         if wanted is None or (isinstance(wanted, float | np.floating) and 0 < wanted < 1):
             return wanted and float(wanted)
         raise InputError(
-            f"n_components must be an integer from 1 to the {dim} columns, a share between 0 and 1, "
+            f"n_components must be an integer from 1 to the {dim} columns, a share in (0, 1), "
             f"or None, not {wanted!r}"
         )
 
@@ -92,7 +92,7 @@ class PCA(Estimator, Scorer):
             if wide is None or not self._fit_wide(wide):
                 self._fit(data, request)
                 if self.n > 1 and not isinstance(data, Summary) and can_reread(data):
-                    rows = round(self.n) if weights is None else None
+                    rows = int(self.n) if weights is None else None
                     found = axes.of_summary(
                         self.summary,
                         self._wanted(self.summary.dim),
@@ -143,8 +143,8 @@ class PCA(Estimator, Scorer):
     def _check_summary(self) -> None:
         if self._wide:
             raise UndefinedError(
-                f"fit kept no d x d summary of these {self.n_features_in_:,} columns, so nothing can "
-                "be added to it; start with partial_fit on a new PCA, which always keeps one"
+                f"fit kept no d x d summary of these {self.n_features_in_:,} columns, so nothing "
+                "can be added to it; start with partial_fit on a new PCA, which always keeps one"
             )
 
     @property

@@ -83,7 +83,7 @@ class Scorer(Model):
     def score_table(
         self, data: Any, *, columns: Any = None, by: Any = None, backend: Backend = "polars"
     ) -> Any:
-        """The rows of `data` with all their columns, their scores, and a note where there is none."""
+        """The rows of `data` with all their columns, their scores, and a note on any lack."""
         return self._score_table(data, self._asking(columns, by), backend)
 
     def _score_table(self, data: Any, request: Request, backend: Backend) -> Any:

@@ -31,6 +31,9 @@ class State:
         return State, (self.ledger and self.ledger.settled(), self.names, self.faded, self.given)
 
 
+BLANK = State()  # Shared by all new models, so it must never hold a result.
+
+
 class result(Generic[Value]):
     """A read-only property of a model, worked out once for each state."""
 
@@ -40,6 +43,8 @@ class result(Generic[Value]):
     def __get__(self, model: Any, owner: type | None = None) -> Value:
         if model is None:
             return self  # type: ignore[return-value]
+        if model._state is BLANK:
+            model._state = State()
         results = model._state.results
         if self._name not in results:
             results[self._name] = self._compute(model)

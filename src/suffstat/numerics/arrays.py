@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from numbers import Number
 from typing import TYPE_CHECKING, Any
 
@@ -41,20 +42,20 @@ def as_array(data: object, name: str = "the data") -> Array:
         array = np.asarray(data)
     except ValueError as error:
         raise InputError(f"{name} must have rows of one length: {error}") from None
-    if array.dtype == np.float64 and isinstance(data, list | tuple) and array.size:
-        # Beside a float, NumPy has rounded long integers without a word.
-        if np.fmax.reduce(np.abs(array), axis=None) >= EXACT_INTEGERS:
-            return np.asarray(data, dtype=object)
+    # Beside a float, NumPy rounds a long integer without a word.
+    floats = isinstance(data, list | tuple) and array.dtype == np.float64
+    if floats and np.fmax.reduce(np.abs(array), axis=None, initial=0.0) >= EXACT_INTEGERS:
+        return np.asarray(data, dtype=object)
     return array
 
 
-def _cell(array: Array, flat_index: int) -> tuple[int, int]:
+def _cell(array: Array, flat_index: Array | int) -> tuple[int, int]:
     row, column = divmod(int(flat_index), array.shape[-1] if array.ndim > 1 else 1)
     return row, column
 
 
 def _from_objects(array: Array, exact: bool) -> Array:
-    cells = array.ravel().tolist()
+    cells, longest = array.ravel().tolist(), EXACT_INTEGERS if exact else 10**308
     for index, cell in enumerate(cells):
         if type(cell) is float:
             continue
@@ -62,9 +63,7 @@ def _from_objects(array: Array, exact: bool) -> Array:
             cells[index] = np.nan
         elif not isinstance(cell, Number | np.bool_) or isinstance(cell, complex):
             raise CellError(f"{cell!r} is not a number", *_cell(array, index))
-        elif isinstance(cell, int | np.integer) and abs(cell) > (
-            EXACT_INTEGERS if exact else 1e308
-        ):
+        elif isinstance(cell, int | np.integer) and abs(int(cell)) > longest:
             raise CellError(TOO_LONG, *_cell(array, index))
     return np.array(cells, dtype=np.float64).reshape(array.shape)
 
@@ -102,7 +101,7 @@ def as_floats(data: object, name: str) -> Array:
         raise InputError(f"{name} must be numeric: {error.problem}") from None
 
 
-_RULES = {
+_RULES: dict[str, Callable[[Array], Array]] = {
     "finite": np.isfinite,
     "positive and finite": lambda x: (x > 0) & (x < np.inf),
     "finite and not negative": lambda x: (x >= 0) & (x < np.inf),

@@ -50,7 +50,9 @@ class Centred:
     def __init__(self, values: Matrix, weights: Array | None, gaps: Gaps | None) -> None:
         self.values, self._gaps = values, gaps
         n, dim = self.shape = values.shape
-        self._weights = np.ones(n) if weights is None else checked_weights(weights, slice(0, n)).copy()
+        self._weights = (
+            np.ones(n) if weights is None else checked_weights(weights, slice(0, n)).copy()
+        )
         self._skips: list[int] = []
         self.origin, self.remainder, self.squares = np.zeros((3, dim))
         self.factors = np.ones(dim)

@@ -18,17 +18,17 @@ _CHUNK = 1 << 18
 
 
 class Codes(NamedTuple):
-    """Row i has the label labels[index[i] − low]. Some labels may be unused; one may be null.
+    """Row i has the label labels[ids[i] − low]. Some labels may be unused; one may be null.
 
-    Integers that lie close together serve as their own index, which is why there is a `low`.
+    Integers that lie close together serve as their own ids, which is why there is a `low`.
     """
 
-    index: Array
+    ids: Array
     low: int
     labels: Any  # A Polars Series, or a DataFrame for the keys of groups.
 
     def positions(self) -> Array:
-        return self.index.astype(np.intp) - self.low
+        return self.ids.astype(np.intp) - self.low
 
 
 @kernel

@@ -48,17 +48,17 @@ def count_labels(labels: Codes, weights: Array | None, groups: Codes | None) -> 
     size = shape[0] * shape[1]
     check_room(size, f"the counts of {shape[1] - 1:,} categories in {shape[0]:,} groups")
     null = labels.labels.is_null().arg_max() if labels.labels.has_nulls() else -1
-    tasks = chunks(len(labels.index), max(CHUNK_CELLS, size), size)
+    tasks = chunks(len(labels.ids), max(CHUNK_CELLS, size), size)
     parts = np.zeros((len(tasks), *shape))
 
     def work(task: int) -> None:
         rows, out = tasks[task], parts[task]
         if groups is None and weights is None and null < 0 and size < 4096:
-            _count(labels.index[rows], labels.low, out[0, 1:])
+            _count(labels.ids[rows], labels.low, out[0, 1:])
         else:
-            where = (_NO_GROUPS, 0) if groups is None else (groups.index[rows], groups.low)
+            where = (_NO_GROUPS, 0) if groups is None else (groups.ids[rows], groups.low)
             row_weights = checked_weights(weights, rows)
-            _count_cells(labels.index[rows], labels.low, row_weights, *where, null, out)
+            _count_cells(labels.ids[rows], labels.low, row_weights, *where, null, out)
 
     run(work, range(len(tasks)))
     with np.errstate(over="ignore"):

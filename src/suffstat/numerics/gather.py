@@ -62,7 +62,7 @@ def gather_grouped(values: Array, weights: Array | None, codes: Codes, gaps: Gap
         for span in spans(tasks[index].stop - tasks[index].start, CHUNK_CELLS):
             rows = slice(tasks[index].start + span.start, tasks[index].start + span.stop)
             chunk, chunk_weights = values[rows], checked_weights(weights, rows)
-            if add(chunk, chunk_weights, codes.index[rows], codes.low, parts[index]):
+            if add(chunk, chunk_weights, codes.ids[rows], codes.low, parts[index]):
                 screen(chunk, chunk_weights, rows.start, gaps)
 
     run(work, range(len(tasks)))

@@ -40,5 +40,5 @@ def summing_kernel(function: Function) -> Function:
 def frozen(array: Array) -> Array:
     """A read-only view. Kernels get their inputs so, or each would compile once for each flag."""
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view

@@ -27,7 +27,7 @@ def _is_empty(text: Array, start: int, stop: int, delimiter: int, several: bool)
     """A lone "" is how a gap is written in a file of one column, so that row is not empty."""
     for at in range(start, stop):
         byte = text[at]
-        blank = byte == _SPACE or byte == _TAB or byte == _RETURN or byte == delimiter
+        blank = byte in (_SPACE, _TAB, _RETURN, delimiter)
         if not (blank or (several and byte == _QUOTE)):
             return False
     return True
@@ -48,7 +48,7 @@ def _scan(
             marks[found] = offset  # Listing the marks first leaves no branch for each byte.
             found += wanted[text[offset]]
         for mark in range(found):
-            at, byte = np.int64(marks[mark]), text[marks[mark]]
+            at, byte = int(marks[mark]), text[marks[mark]]
             all_lines += byte == newline
             if byte == _QUOTE:
                 if inside:

@@ -5,6 +5,7 @@ formula, whose large terms are cancelled on paper, and a small error term. All f
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import special
@@ -25,11 +26,12 @@ def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
     return total
 
 
-def patched(values: Array, where: Array, function: object, *arguments: Array) -> Array:
+def patched(
+    values: Array, where: Array, function: Callable[..., Array | float], *arguments: Array
+) -> Array:
     """`values`, with function(*arguments) at the rare places `where`, computed only there."""
     if not where.any():
         return values
-    assert callable(function)
     values = np.array(values)
     where = np.broadcast_to(where, values.shape)
     values[where] = function(*(np.broadcast_to(x, values.shape)[where] for x in arguments))

@@ -4,7 +4,6 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from suffstat._types import Array
 from suffstat.numerics.centred import Centred
 from suffstat.numerics.limits import check_room
 from suffstat.numerics.spectrum import (
@@ -49,7 +48,10 @@ def by_krylov(data: Centred, wanted: int) -> Spectrum | None:
     """
     size = 4 * (1 + wanted // 24)
     found = _krylov(data, wanted, size)
-    if found is not None and (found.values[size - 1 :] > found.values[: 1 - size] * (1 - 1e-6)).any():
+    if (
+        found is not None
+        and (found.values[size - 1 :] > found.values[: 1 - size] * (1 - 1e-6)).any()
+    ):
         return _krylov(data, wanted, wanted + -wanted % 4)
     return found
 
@@ -83,6 +85,8 @@ def _krylov(data: Centred, wanted: int, size: int) -> Spectrum | None:
                 continue
             vectors = mixes @ basis[:stop]
             residuals = (mixes @ images[:stop] - values[:, None] * vectors) / values[0]
-            if (np.linalg.norm(residuals, axis=1) < 1e-10 * values / values[0] + 64 * EPSILON).all():
+            if (
+                np.linalg.norm(residuals, axis=1) < 1e-10 * values / values[0] + 64 * EPSILON
+            ).all():
                 return Spectrum(values, vectors)
     return None

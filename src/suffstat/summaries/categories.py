@@ -75,5 +75,5 @@ def label_array(labels: Sequence[Any]) -> Array:
     kinds = set(map(type, labels))
     simple = kinds <= {int, float} or kinds in ({str}, {bool})
     array = np.array(labels) if simple else np.fromiter(labels, dtype=object, count=len(labels))
-    array.setflags(False)
+    array.setflags(write=False)
     return array

@@ -45,7 +45,7 @@ class Counts(Summary):
     ) -> Self:
         """Count labels of any kind, skipping nulls. The arguments are as for `Moments`."""
         codes = encode(as_labels(labels))
-        n = len(codes.index)
+        n = len(codes.ids)
         return cls._gather(codes, row_weights(weights, n), row_groups(groups, n))
 
     @classmethod

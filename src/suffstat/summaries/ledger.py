@@ -55,6 +55,7 @@ class Ledger:
         return self._entries[0]
 
     def plus(self, entry: Entry) -> Ledger:
+        entries: tuple[Entry, ...]
         if entry.keys is None:
             if entry.fade != 1:
                 return Ledger((Entry(self.total.summary.discount(entry.fade) + entry.summary),))

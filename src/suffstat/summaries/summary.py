@@ -27,7 +27,7 @@ class Summary(ABC):
     __slots__ = ("_state",)
 
     def __init__(self, state: Array) -> None:
-        state.setflags(False)
+        state.setflags(write=False)
         self._state = state
 
     def _like(self, state: Array) -> Self:

@@ -26,13 +26,44 @@ def rolls(rng, n):
     return rng.integers(1, 5, n)
 
 
+def flips(rng, n):
+    return rng.integers(0, 2, n)
+
+
+def counts(rng, n):
+    return rng.poisson(4, n)
+
+
+COV = np.array([[4, 1, 0], [1, 2, 0.5], [0, 0.5, 1]])
+NORMAL_WISHART = ss.NormalWishart(mean=[0, 1, 2], count=2, dof=5, scatter=COV)
 NORMAL_GAMMA = ss.NormalGamma(mean=1, count=2, shape=3, rate=4)
 PROPER = {
     "normal": Kind(lambda: ss.BayesNormal(NORMAL_GAMMA), numbers),
     "normal mean": Kind(lambda: ss.BayesNormal(ss.Normal(mean=1, sd=3), precision=0.3), numbers),
     "normal precision": Kind(lambda: ss.BayesNormal(ss.Gamma(shape=2, rate=5), mean=2), numbers),
+    "multivariate": Kind(lambda: ss.BayesMultivariateNormal(NORMAL_WISHART), rows),
+    "multivariate mean": Kind(
+        lambda: ss.BayesMultivariateNormal(
+            ss.MultivariateNormal(mean=[0, 1, 2], cov=COV[::-1, ::-1]), cov=COV
+        ),
+        rows,
+    ),
+    "multivariate precision": Kind(
+        lambda: ss.BayesMultivariateNormal(ss.Wishart(dof=4, scatter=COV), mean=[1, -1, 4]), rows
+    ),
+    "bernoulli": Kind(lambda: ss.BayesBernoulli(ss.Beta(alpha=2, beta=0.5)), flips),
+    "categorical": Kind(
+        lambda: ss.BayesCategorical(ss.Dirichlet(concentration=[1, 0.5, 2, 3]), [4, 1, 2, 3]), rolls
+    ),
+    "poisson": Kind(lambda: ss.BayesPoisson(ss.Gamma(shape=2, rate=0.5)), counts),
 }
 GROUPED = PROPER | {
+    "reference multivariate": Kind(ss.BayesMultivariateNormal, rows),
+    "reference multivariate mean": Kind(lambda: ss.BayesMultivariateNormal(cov=COV), rows),
+    "reference multivariate precision": Kind(
+        lambda: ss.BayesMultivariateNormal(mean=[1, -1, 4]), rows
+    ),
+    "jeffreys poisson": Kind(ss.BayesPoisson, counts),
     "gaussian": Kind(ss.Gaussian, rows),
     "shrunk gaussian": Kind(lambda: ss.Gaussian(shrinkage="oas"), rows),
     "dice": Kind(lambda: ss.Dice(4), rolls),

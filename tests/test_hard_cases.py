@@ -183,3 +183,54 @@ def test_large_shapes_and_far_tails():
     close(ss.Normal(mean=0, sd=1).cdf(-10), 7.61985302416053e-24)
     vague = ss.BayesNormal(prior=ss.Gamma(shape=0.001, rate=0.001), mean=0)
     assert vague.predictive.quantile(0.975) == np.inf
+
+
+def test_narrow_integers_do_not_wrap(route):
+    model = ss.BayesBernoulli(ss.Beta(alpha=101, beta=1))
+    assert route(model, np.ones(200, np.uint8)).posterior.alpha == 301
+    assert model.fit(np.uint8([200]), trials=np.uint8([200])).posterior.alpha == 301
+
+
+@pytest.mark.parametrize("by", [None, ["a", "b"]])
+def test_impossible_totals_are_refused(by):
+    with pytest.raises(ss.InputError, match="row 1: 7 successes are impossible in 2 trials"):
+        ss.BayesBernoulli().fit([1, 7], trials=2, by=by)
+    with pytest.raises(ss.InputError, match=r"impossible in 2\.5 trials"):
+        ss.BayesBernoulli().fit([1, 1], trials=[1, 2.5], by=by)
+    with pytest.raises(ss.InputError, match="impossible with no exposure"):
+        ss.BayesPoisson().fit([0, 1], exposure=0, by=by)
+    with pytest.raises(ss.InputError, match="exposure must be finite and not negative"):
+        ss.BayesPoisson().fit([0, 1], exposure=[1, -1], by=by)
+
+
+@pytest.mark.parametrize("count", [2.5, -1])
+@pytest.mark.parametrize("model", [ss.BayesPoisson, ss.BayesBernoulli])
+def test_an_impossible_count_is_refused(route, model, count):
+    with pytest.raises(ss.InputError, match="whole number of 0 or more"):
+        route(model(), np.array([1, 0, count]))
+    with pytest.raises(ss.InputError, match="whole number of 0 or more"):
+        model().fit([1]).log_pdf(count)
+
+
+def test_large_counts():
+    close(ss.BayesBernoulli(ss.Beta(alpha=1e15, beta=3e15)).log_pdf(True), -1.38629436111989)
+    close(ss.BayesPoisson(ss.Gamma(shape=3e15, rate=1e15)).log_pdf(2), -1.49592260322373)
+    close(ss.Beta(alpha=1e12, beta=1e12).log_pdf(0.5), 13.9362927955994)
+    t = ss.MultivariateT(loc=[0, 0], scale_matrix=np.eye(2), dof=1e16)
+    close(t.log_pdf([2, 1]), -4.33787706640935)
+
+
+def test_tiny_shapes_can_be_sampled():
+    draws = ss.Dirichlet(concentration=[0.001] * 3).sample(1000, rng=0)
+    close(draws.sum(axis=1), 1)
+    close(draws.mean(axis=0), 1 / 3, 0.15)
+
+
+def test_a_mode_at_the_edge():
+    assert ss.Beta(alpha=0.5, beta=3).mode == 0
+
+
+def test_one_rate_is_shared_over_an_exposure():
+    model = ss.BayesPoisson(ss.Gamma(shape=3, rate=2))
+    close(model.predictive_for(exposure=3).pdf(0), 0.064)
+    close(np.exp(model.log_pdf(0, exposure=3)), 0.064)

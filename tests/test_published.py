@@ -128,3 +128,28 @@ def test_hoffs_midge_wings():
     )
     close(list(posterior.parameters.values()), [1.814, 10, 5, 0.07662])
     close(posterior.marginal("mean").interval(0.95), [1.7267775, 1.9012225], 0, 5e-8)
+
+
+def test_placenta_previa():
+    table = pl.read_csv(published("placenta_previa_published.csv"))
+    assert len(table) == 7
+    for mean, size, *figures in table.iter_rows():
+        model = ss.BayesBernoulli(ss.Beta(alpha=mean * size, beta=(1 - mean) * size))
+        close(model.fit(437, trials=980).posterior.quantile([0.5, 0.025, 0.975]), figures, 0, 5e-4)
+
+
+def test_horse_kicks():
+    model = ss.BayesPoisson().fit(published("horse_kicks.csv"), columns="deaths", by="fisher")
+    assert (model.n.sum(), model.summary.events.sum()) == (280, 196)
+    assert model["yes"].posterior == ss.Gamma(shape=0.61 * 200 + 0.5, rate=200)
+    close(200 * model["yes"].predictive.pdf(range(5)), [109, 65, 22, 3, 1], 0, 2)
+    seen = ss.Dice().fit(published("horse_kicks.csv"), columns="deaths", by="fisher")["yes"]
+    assert seen.summary.counts.tolist() == [109, 65, 22, 3, 1]
+
+
+def test_hoffs_births():
+    model = ss.BayesPoisson(ss.Gamma(shape=2, rate=1)).fit([217, 66], exposure=[111, 44], by=[1, 2])
+    assert model.posterior == ss.Gamma(shape=[219, 68], rate=[112, 45])
+    rates = np.linspace(1, 3, 2001)
+    larger = np.trapezoid(model[1].posterior.pdf(rates) * model[2].posterior.cdf(rates), rates)
+    close(larger, 0.972560, 0, 5e-7)

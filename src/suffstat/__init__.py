@@ -17,39 +17,65 @@ from suffstat.errors import (
 )
 
 if TYPE_CHECKING:
+    from suffstat.distributions.beta import Beta as Beta
+    from suffstat.distributions.beta_binomial import BetaBinomial as BetaBinomial
     from suffstat.distributions.categorical import Categorical as Categorical
+    from suffstat.distributions.dirichlet import Dirichlet as Dirichlet
     from suffstat.distributions.gamma import Gamma as Gamma
     from suffstat.distributions.multivariate_normal import MultivariateNormal as MultivariateNormal
+    from suffstat.distributions.multivariate_t import MultivariateT as MultivariateT
+    from suffstat.distributions.negative_binomial import NegativeBinomial as NegativeBinomial
     from suffstat.distributions.normal import Normal as Normal
     from suffstat.distributions.normal_gamma import NormalGamma as NormalGamma
+    from suffstat.distributions.normal_wishart import NormalWishart as NormalWishart
     from suffstat.distributions.root_inverse_gamma import RootInverseGamma as RootInverseGamma
     from suffstat.distributions.student_t import StudentT as StudentT
+    from suffstat.distributions.wishart import Wishart as Wishart
     from suffstat.io.file import File as File
+    from suffstat.models.bayes_bernoulli import BayesBernoulli as BayesBernoulli
+    from suffstat.models.bayes_categorical import BayesCategorical as BayesCategorical
+    from suffstat.models.bayes_multivariate_normal import (
+        BayesMultivariateNormal as BayesMultivariateNormal,
+    )
     from suffstat.models.bayes_normal import BayesNormal as BayesNormal
+    from suffstat.models.bayes_poisson import BayesPoisson as BayesPoisson
     from suffstat.models.dice import Dice as Dice
     from suffstat.models.gaussian import Gaussian as Gaussian
     from suffstat.models.pca import PCA as PCA
     from suffstat.summaries.counts import Counts as Counts
+    from suffstat.summaries.events import Events as Events
     from suffstat.summaries.moments import Moments as Moments
 
 __version__ = "0.1.0"
 
 # Each name is imported when first used, so that `import suffstat` costs next to nothing.
 _HOMES = {
+    "BayesBernoulli": "models.bayes_bernoulli",
+    "BayesCategorical": "models.bayes_categorical",
+    "BayesMultivariateNormal": "models.bayes_multivariate_normal",
     "BayesNormal": "models.bayes_normal",
+    "BayesPoisson": "models.bayes_poisson",
+    "Beta": "distributions.beta",
+    "BetaBinomial": "distributions.beta_binomial",
     "Categorical": "distributions.categorical",
     "Counts": "summaries.counts",
     "Dice": "models.dice",
+    "Dirichlet": "distributions.dirichlet",
+    "Events": "summaries.events",
     "File": "io.file",
     "Gamma": "distributions.gamma",
     "Gaussian": "models.gaussian",
     "Moments": "summaries.moments",
     "MultivariateNormal": "distributions.multivariate_normal",
+    "MultivariateT": "distributions.multivariate_t",
+    "NegativeBinomial": "distributions.negative_binomial",
     "Normal": "distributions.normal",
     "NormalGamma": "distributions.normal_gamma",
+    "NormalWishart": "distributions.normal_wishart",
     "PCA": "models.pca",
     "RootInverseGamma": "distributions.root_inverse_gamma",
     "StudentT": "distributions.student_t",
+    "Wishart": "distributions.wishart",
 }
 
 __all__ = ["InputError", "NotFittedError", "SkippedRowsWarning", "SuffstatError", "UndefinedError"]

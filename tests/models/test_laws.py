@@ -138,3 +138,22 @@ def test_intervals_cover_at_their_rate(name, rng, n):
             truth < table[f"{stem}upper"].to_numpy()
         )
         assert abs(inside.mean() - 0.9) < 0.01  # 4.7 standard errors.
+
+
+@pytest.mark.parametrize("name", ["bernoulli", "poisson", "categorical", "multivariate"])
+def test_intervals_cover_draws_from_the_prior(name):
+    model, rng, groups = PROPER[name].make(), np.random.default_rng(0), 20_000
+    truth, by = model.prior.sample(groups, rng), np.arange(groups)
+    if name == "bernoulli":
+        model.fit(rng.binomial(7, truth), trials=7, by=by)
+    elif name == "poisson":
+        model.fit(rng.poisson(2.5 * truth), exposure=2.5, by=by)
+    elif name == "categorical":
+        model.fit_counts(rng.multinomial(7, truth), by=by)
+    else:
+        truth, precision = truth
+        model.fit(
+            ss.MultivariateNormal(mean=truth, cov=np.linalg.inv(precision)).sample(1, rng)[0], by=by
+        )
+    lower, upper = model.table(0.9)["lower", "upper"].to_numpy().T
+    assert abs(((lower < truth.ravel()) & (truth.ravel() < upper)).mean() - 0.9) < 0.01

@@ -138,6 +138,11 @@ class Distribution(Parameters, ABC):
         """The shape of one draw."""
         return ()
 
+    @property
+    def _cells(self) -> int:
+        """The working space that one point needs."""
+        return prod(self.event_shape)
+
     @abstractmethod
     def _log_pdf(self, x: Array) -> Array: ...
 
@@ -145,7 +150,9 @@ class Distribution(Parameters, ABC):
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
         """Fill `out`, of shape (n, *batch_shape, *event_shape)."""
 
-    _draw_type: ClassVar[type] = np.float64
+    @property
+    def _draw_type(self) -> type:
+        return np.float64
 
     def _points(self, x: ArrayLike) -> Array:
         points, event = as_numbers(as_array(x, "x"), exact=False), self.event_shape
@@ -164,8 +171,7 @@ class Distribution(Parameters, ABC):
                 shape = np.broadcast_shapes(points, batch)
             except ValueError:
                 raise InputError(f"shape {x.shape} does not fit a batch of {batch}") from None
-        # Vectors of one distribution go to kernels that keep their own working set small.
-        cells = prod(shape[1:]) * (prod(event) * event[0] if event and batch else 1 + len(event))
+        cells = prod(shape[1:]) * self._cells
         if not shape or shape[0] * cells <= _BLOCK_CELLS:
             return _applied(formula, self if groups is None else self[groups], x)[()]
         if groups is not None and len(groups) > batch[0]:

@@ -17,14 +17,14 @@ from suffstat.numerics.draws import draw, draw_categories
 from suffstat.numerics.threads import run, spans
 from suffstat.summaries.categories import UNKNOWN, declared, label_array, places
 
-_SUM_TOLERANCE = 1e-6  # Wide enough for probabilities that were rounded to float32.
+SUM_TOLERANCE = 1e-6  # Wide enough for probabilities that were rounded to float32.
 
 
 def probabilities(data: ArrayLike, name: str) -> Array:
     prob = checked(data, name, "between 0 and 1", ndim=1)
     total = prob.sum(axis=-1, keepdims=True)
     error = np.abs(total - 1)
-    if (error > _SUM_TOLERANCE).any():
+    if (error > SUM_TOLERANCE).any():
         raise InputError(f"{name} must sum to 1, not {total.flat[error.argmax()]:.9g}")
     return np.where(error > 1e-15, prob / total, prob)
 

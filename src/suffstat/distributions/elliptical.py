@@ -1,16 +1,19 @@
 """What the multivariate Normal and t share: a centre, a matrix, and distances by its factor."""
 
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.base import Distribution
+from suffstat.distributions.base import Distribution, Scalar, chosen_marginal
 from suffstat.errors import InputError, UndefinedError
 from suffstat.numerics.affine import Affine
 from suffstat.numerics.arrays import checked
-from suffstat.numerics.cholesky import THIN, Cholesky, correlations, diagonal
+from suffstat.numerics.cholesky import THIN, Cholesky, correlations, diagonal, outer
 from suffstat.numerics.draws import fill_normal
 
 
@@ -41,6 +44,11 @@ def covariance(data: ArrayLike, name: str, full_rank: bool = False) -> Array:
 class Elliptical(Distribution):
     """A density that depends on x only through (x − centre)ᵀ matrix⁻¹ (x − centre)."""
 
+    if TYPE_CHECKING:
+
+        @property
+        def cov(self) -> Array: ...
+
     @property
     def _centre(self) -> Array:
         return getattr(self, next(iter(self._event_dims)))
@@ -60,6 +68,23 @@ class Elliptical(Distribution):
     @property
     def mode(self) -> Array:
         return self._centre
+
+    @property
+    def var(self) -> Array:
+        return diagonal(self.cov)
+
+    @property
+    def sd(self) -> Array:
+        return np.sqrt(self.var)
+
+    @property
+    def _cells(self) -> int:
+        """The rows of one distribution go to kernels, which keep their own working set small."""
+        return self.dim**2 if self.batch_shape else 2
+
+    @cached_property
+    def _precision(self) -> Array:
+        return self._factor.inverted()
 
     @cached_property
     def _factor(self) -> Cholesky:
@@ -100,8 +125,62 @@ class Elliptical(Distribution):
         else:
             self._colouring(out, out)
 
-    def _tail(self, x: Array) -> Array:
-        raise NotImplementedError
+    @abstractmethod
+    def _tail(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def _coordinates(self) -> Scalar:
+        """The d marginals, as the last axis of a batch."""
+
+    @abstractmethod
+    def _given(
+        self, centre: Array, matrix: Array, count: int, squared_distance: Array | float
+    ) -> Self:
+        """What is left of this distribution once `count` values at that distance are known."""
+
+    def _indices(self, indices: Iterable[int]) -> Array:
+        at = np.array(list(indices) if isinstance(indices, Iterable) else [indices])
+        if (
+            at.dtype.kind not in "iu"
+            or at.ndim != 1
+            or not ((-self.dim <= at) & (at < self.dim)).all()
+            or len(set(at % self.dim)) < len(at)
+        ):
+            raise InputError(f"expected distinct positions among {self.dim}, not {indices!r}")
+        return at % self.dim
+
+    def marginal(self, indices: int | Iterable[int] | str) -> Any:
+        """The distribution of some coordinates; of one alone, a scalar distribution.
+
+        As the posterior of a mean, this is its own marginal("mean").
+        """
+        if isinstance(indices, str):
+            return chosen_marginal(indices, {"mean": lambda: self})
+        if isinstance(indices, int | np.integer):
+            (at,) = self._indices([indices])
+            return self._coordinates()[(*[slice(None)] * len(self.batch_shape), at)]
+        at = self._indices(indices)
+        return self._given(self._centre[..., at], self._matrix[..., at[:, None], at], 0, 0.0)
+
+    def condition(self, values: Mapping[int, ArrayLike]) -> Self:
+        """The distribution of the other coordinates, in their order, given {index: value}."""
+        if not values:
+            return self
+        seen = self._indices(values)
+        rest = np.setdiff1d(np.arange(self.dim), seen)
+        if len(rest) == 0:
+            raise InputError("every coordinate is given, so nothing is left to have a distribution")
+        factor = Cholesky(self._matrix[..., seen[:, None], seen])
+        if not self.batch_shape and not factor.full_rank:
+            raise UndefinedError(f"cannot condition on these: {factor.fault(seen.tolist())}")
+        point = np.stack(np.broadcast_arrays(*(checked(x, "a value") for x in values.values())), -1)
+        white = factor.whiten(point - self._centre[..., seen])
+        slopes = factor.inverse @ self._matrix[..., seen[:, None], rest]
+        centre = self._centre[..., rest] + np.einsum("...i,...ij->...j", white, slopes)
+        before = self._matrix[..., rest[:, None], rest]
+        matrix = before - slopes.mT @ slopes
+        free = ~(diagonal(matrix) <= THIN * diagonal(before))  # The others are fixed exactly.
+        return self._given(centre, matrix * outer(free), len(seen), (white**2).sum(axis=-1))
 
     def mahalanobis(self, x: ArrayLike) -> Array:
         """The distance of x (..., d) from the centre, in units of the matrix; not its square."""

@@ -1,4 +1,4 @@
-"""The Gamma distribution, and the prior for a precision when the mean is known."""
+"""The Gamma distribution, and the prior for a Normal's precision or a Poisson rate."""
 
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -9,9 +9,12 @@ from scipy import special
 
 from suffstat._types import Array
 from suffstat.distributions.base import Scalar, chosen_marginal, quietly
+from suffstat.distributions.elicit import PARAMETER_RANGE, confirmed, ends_and_tail
+from suffstat.distributions.negative_binomial import NegativeBinomial
 from suffstat.distributions.root_inverse_gamma import RootInverseGamma
 from suffstat.distributions.student_t import StudentT
 from suffstat.numerics.arrays import positive
+from suffstat.numerics.search import least_float
 from suffstat.numerics.special import (
     LOG_2PI,
     deviance,
@@ -22,6 +25,7 @@ from suffstat.numerics.special import (
     patched,
 )
 from suffstat.numerics.tails import gamma_area, gamma_point, once_each
+from suffstat.summaries.events import Events
 from suffstat.summaries.moments import Moments
 
 
@@ -38,6 +42,20 @@ class Gamma(Scalar):
 
     def __init__(self, *, shape: ArrayLike, rate: ArrayLike) -> None:
         self._assign(shape=positive(shape, "shape"), rate=positive(rate, "rate"))
+
+    @classmethod
+    @quietly
+    def from_interval(cls, lower: ArrayLike, upper: ArrayLike, level: float = 0.95) -> Self:
+        """The Gamma that has `level` of its probability between the two, with equal tails."""
+        low, high, tail = ends_and_tail(lower, upper, level, "positive and finite")
+
+        def narrow_enough(shape: Array) -> Array:
+            return gamma_point(shape, tail) / gamma_point(shape, tail, upper=True) >= low / high
+
+        shape = least_float(narrow_enough, *PARAMETER_RANGE)
+        return confirmed(
+            cls._of(shape=shape, rate=gamma_point(shape, tail, True) / high), low, high, level
+        )
 
     @property
     def mean(self) -> Array:
@@ -75,7 +93,7 @@ class Gamma(Scalar):
         return gamma_area(self.shape, self.rate * x, upper=True)
 
     def _quantile(self, area: Array, upper: bool) -> Array:
-        return once_each(lambda a, p: gamma_point(a, p, upper), self.shape, area) / self.rate
+        return once_each(lambda a, p: gamma_point(a, p, upper), self.shape, area=area) / self.rate
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
         np.divide(generator.standard_gamma(self.shape, out=out), self.rate, out=out)
@@ -92,7 +110,8 @@ class Gamma(Scalar):
 
     def update(self, data: Moments, *, mean: float) -> Self:
         """The posterior of the precision: a′ = a + n/2, b′ = b + Σ(x − μ)²/2."""
-        return self._of(shape=self.shape + data.n / 2, rate=self.rate + _squares(data, mean) / 2)
+        squares = data.scatter_about(mean)[..., 0, 0]
+        return self._of(shape=self.shape + data.n / 2, rate=self.rate + squares / 2)
 
     def predictive(self, *, mean: float) -> StudentT:
         """The next observation: t(loc μ, scale² b/a, dof 2a)."""
@@ -102,7 +121,7 @@ class Gamma(Scalar):
 
     def log_evidence(self, data: Moments, *, mean: float) -> Array:
         """log p(data), with the precision integrated out."""
-        return self._log_evidence_of(data.n, _squares(data, mean))
+        return self._log_evidence_of(data.n, data.scatter_about(mean)[..., 0, 0])
 
     @quietly
     def _log_evidence_of(self, n: Array, squares: Array) -> Array:
@@ -111,8 +130,16 @@ class Gamma(Scalar):
         misfit = self.shape * log_growth(self.rate, squares / 2)
         return log_gamma_step(self.shape, n / 2) + n / 2 * (precision - LOG_2PI) - misfit
 
+    def update_rate(self, data: Events) -> Self:
+        """The posterior of a Poisson rate: a + Σx, b + Σ exposure."""
+        return self._of(shape=self.shape + data.events, rate=self.rate + data.exposure)
 
-def _squares(data: Moments, mean: float) -> Array:
-    """Σ(x − μ)² = S + n(x̄ − μ)²."""
-    gap = data.mean_minus(mean)[..., 0]
-    return data.scatter[..., 0, 0] + data.n * gap * gap
+    def predictive_count(self) -> NegativeBinomial:
+        """The events in the next unit of exposure, at a Poisson rate drawn from this."""
+        return NegativeBinomial._of(shape=self.shape, mean=self.mean)
+
+    @quietly
+    def log_evidence_of_counts(self, data: Events) -> Array:
+        """log p(data): the chance of the total count, times that of its split among the rows."""
+        total = self.predictive_count()._over(data.exposure)
+        return data.log_likelihood + total._log_mass_below_peak(data.events)

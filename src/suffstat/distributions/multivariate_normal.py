@@ -1,17 +1,19 @@
-"""The multivariate Normal distribution."""
+"""The multivariate Normal, and the prior for a mean when the covariance is known."""
 
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
 from suffstat.distributions.elliptical import Elliptical, covariance
+from suffstat.distributions.normal import Normal
 from suffstat.numerics.arrays import checked
-from suffstat.numerics.cholesky import diagonal
+from suffstat.numerics.cholesky import Cholesky, diagonal
 from suffstat.numerics.special import LOG_2PI
 from suffstat.numerics.tails import gamma_area
+from suffstat.summaries.moments import Moments
 
 
 class MultivariateNormal(Elliptical):
@@ -28,13 +30,13 @@ class MultivariateNormal(Elliptical):
     def __init__(self, *, mean: ArrayLike, cov: ArrayLike) -> None:
         self._assign(mean=checked(mean, "mean", ndim=1), cov=covariance(cov, "cov"))
 
-    @property
-    def var(self) -> Array:
-        return diagonal(self.cov)
+    def _coordinates(self) -> Normal:
+        return Normal._of(mean=self.mean, var=self.var)
 
-    @property
-    def sd(self) -> Array:
-        return np.sqrt(self.var)
+    def _given(
+        self, centre: Array, matrix: Array, count: int, squared_distance: Array | float
+    ) -> Self:
+        return self._of(mean=centre, cov=matrix)
 
     @cached_property
     def _log_constant(self) -> Array:
@@ -48,3 +50,26 @@ class MultivariateNormal(Elliptical):
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
         self._draw_normal(generator, out)
+
+    def update(self, data: Moments, *, cov: Array) -> Self:
+        """The posterior of the mean: the precisions add, P′⁻¹ = P⁻¹ + nΣ⁻¹."""
+        information = data.n[..., None, None] * Cholesky(cov).inverted()
+        spread = Cholesky(self._precision + information, thin=0.0).inverted()
+        gap = data.mean_minus(self.mean)[..., None]
+        from_prior = self.mean + (spread @ (information @ gap))[..., 0]
+        from_data = data._origin - (spread @ (self._precision @ gap))[..., 0]
+        return self._of(
+            mean=np.where(diagonal(spread) < self.var / 2, from_data, from_prior), cov=spread
+        )
+
+    def predictive(self, *, cov: Array) -> Self:
+        """The next row: Normal(m, P + Σ)."""
+        return self._of(mean=self.mean, cov=self.cov + cov)
+
+    def log_evidence(self, data: Moments, *, cov: Array) -> Array:
+        """log p(data), with the mean integrated out: x̄ ~ Normal(m, P + Σ/n)."""
+        noise, widened = Cholesky(cov), Cholesky(cov + data.n[..., None, None] * self.cov, thin=0.0)
+        within = (noise.inverted() * data.scatter).sum(axis=(-2, -1))
+        between = data.n * widened.quadratic(data.mean_minus(self.mean))
+        constant = data.n * self.dim * LOG_2PI + (data.n - 1) * noise.log_determinant
+        return -(constant + widened.log_determinant + within + between) / 2

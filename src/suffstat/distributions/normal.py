@@ -9,6 +9,7 @@ from scipy import special
 
 from suffstat._types import Array
 from suffstat.distributions.base import Scalar, chosen_marginal, quietly
+from suffstat.distributions.elicit import ends_and_tail
 from suffstat.errors import InputError
 from suffstat.numerics.arrays import checked, positive
 from suffstat.numerics.draws import fill_normal
@@ -43,6 +44,12 @@ class Normal(Scalar):
         if len(given) != 1:
             raise InputError("a Normal takes exactly one of sd=, var= and precision=")
         self._assign(mean=checked(mean, "mean"), **given)
+
+    @classmethod
+    def from_interval(cls, lower: ArrayLike, upper: ArrayLike, level: float = 0.95) -> Self:
+        """The Normal that has `level` of its probability between the two."""
+        low, high, tail = ends_and_tail(lower, upper, level, "finite")
+        return cls(mean=low / 2 + high / 2, sd=(low / 2 - high / 2) / special.ndtri(tail))
 
     @quietly
     def _assign(self, **parameters: Array) -> None:

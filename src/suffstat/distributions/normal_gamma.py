@@ -46,6 +46,17 @@ class NormalGamma(Parameters):
             rate=positive(rate, "rate"),
         )
 
+    @classmethod
+    def from_guess(cls, *, mean: ArrayLike, sd: ArrayLike, count: ArrayLike) -> Self:
+        """The belief after `count` observations with this mean and sd, and nothing before them.
+
+        They give the sd count − 1 degrees of freedom. Fewer than two observations could show no
+        spread, so there the guess at it is worth one degree of freedom, or `count` if that is less.
+        """
+        rows = positive(count, "count")
+        shape = np.maximum(rows - 1, np.minimum(rows, 1)) / 2
+        return cls(mean=mean, count=rows, shape=shape, rate=shape * positive(sd, "sd") ** 2)
+
     @property
     def _precision(self) -> Gamma:
         return Gamma._of(shape=self.shape, rate=self.rate)
@@ -86,11 +97,8 @@ class NormalGamma(Parameters):
         noise = Normal._of(mean=0, precision=self.count).sample(n, source)
         return MeanAndPrecision(self.mean + noise / np.sqrt(precision), precision)
 
-    def _squares(self, data: Moments, gap: Array) -> Array:
-        """S + (x̄ − m)² κn/κ′."""
-        return data.scatter[..., 0, 0] + gap * (
-            gap * (self.count * (data.n / (self.count + data.n)))
-        )
+    def _squares(self, data: Moments) -> Array:
+        return data.scatter_about(self.mean[..., None], self.count)[..., 0, 0]
 
     @quietly
     def update(self, data: Moments) -> Self:
@@ -100,7 +108,7 @@ class NormalGamma(Parameters):
             mean=weighted_mean(self.mean, self.count, data._origin[..., 0], gap, data.n),
             count=self.count + data.n,
             shape=self.shape + data.n / 2,
-            rate=self.rate + self._squares(data, gap) / 2,
+            rate=self.rate + self._squares(data) / 2,
         )
 
     def predictive(self) -> StudentT:
@@ -110,7 +118,7 @@ class NormalGamma(Parameters):
     @quietly
     def log_evidence(self, data: Moments) -> Array:
         """log p(data): that of a known mean, plus ½ ln(κ/κ′)."""
-        squares = self._squares(data, data.mean_minus(self.mean[..., None])[..., 0])
+        squares = self._squares(data)
         return (
             self._precision._log_evidence_of(data.n, squares) - log_growth(self.count, data.n) / 2
         )

@@ -70,7 +70,7 @@ class RootInverseGamma(Scalar):
         return gamma_area(self.shape, self._scaled(x))
 
     def _quantile(self, area: Array, upper: bool) -> Array:
-        points = once_each(lambda a, p: gamma_point(a, p, not upper), self.shape, area)
+        points = once_each(lambda a, p: gamma_point(a, p, not upper), self.shape, area=area)
         return np.sqrt(self.rate) / np.sqrt(points)
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:

@@ -79,7 +79,9 @@ class StudentT(Scalar):
         return 2 * t_upper(self.dof, np.abs(x - self.loc) / self.scale)
 
     def _quantile(self, area: Array, upper: bool) -> Array:
-        return self.loc + self.scale * once_each(t_point, self.dof, area) * (-1 if upper else 1)
+        return self.loc + self.scale * once_each(t_point, self.dof, area=area) * (
+            -1 if upper else 1
+        )
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
         np.add(generator.standard_t(self.dof, out.shape) * self.scale, self.loc, out=out)

@@ -135,7 +135,11 @@ class Model(ABC):
         for (name, mine), theirs in zip(
             self._assumptions().items(), other._assumptions().values(), strict=True
         ):
-            if not np.array_equal(mine, theirs):
+            if not (
+                np.array_equal(mine, theirs)
+                if isinstance(mine, np.ndarray) or isinstance(theirs, np.ndarray)
+                else mine == theirs
+            ):
                 raise InputError(
                     f"cannot merge models that differ in {name}: {mine!r} and {theirs!r}"
                 )

@@ -1,10 +1,11 @@
 """Bayesian learning with a conjugate prior: what is the same for every family."""
 
-from abc import abstractmethod
 from typing import Any, ClassVar
 
+import numpy as np
+
 from suffstat._types import Array
-from suffstat.distributions.base import Parameters
+from suffstat.distributions.base import Parameters, quietly
 from suffstat.errors import InputError, NotFittedError, UndefinedError
 from suffstat.models.base import Faults, Missing
 from suffstat.models.learning import check_missing
@@ -31,22 +32,26 @@ class Conjugate(DensityModel):
             raise InputError(
                 f"the prior must be one distribution, not a batch of {prior.batch_shape}"
             )
-        self._prior, self._known, self.missing = prior, known, missing
+        self._prior: Any = prior
+        self._known, self.missing = known, missing
 
     _prior_hint = ""
 
-    @property
-    def prior(self) -> Any:
-        """The prior; None stands for the improper default."""
+    def _stated_prior(self) -> Any:
         return self._prior
 
-    @abstractmethod
-    def _improper(self) -> Any:
-        """The default prior's parameters, in an object that is no distribution and never shown."""
+    @result
+    def prior(self) -> Any:
+        """The prior; None stands for an improper default."""
+        return self._stated_prior()
 
-    @abstractmethod
+    def _improper(self) -> Any:
+        """An improper default's parameters, in an object that is never shown."""
+        raise NotImplementedError
+
     def _needs(self, data: Any) -> Faults:
-        """Where the data has not yet made the default prior's posterior proper."""
+        """Where the data has not yet made the posterior of an improper default proper."""
+        raise NotImplementedError
 
     def _settings(self) -> dict[str, Any]:
         return {"prior": self._prior, **self._known}
@@ -61,6 +66,7 @@ class Conjugate(DensityModel):
     def _faults(self) -> Faults:
         return self._needs(self.summary) if self.prior is None else []
 
+    @quietly
     def _update(self, prior: Any, data: Any) -> Any:
         return prior.update(data, **self._known)
 
@@ -71,17 +77,17 @@ class Conjugate(DensityModel):
         return prior.log_evidence(data, **self._known)
 
     @result
+    def _unmasked(self) -> Any:
+        return self._update(self._improper() if self.prior is None else self.prior, self.summary)
+
+    @result
     def posterior(self) -> Any:
         """A distribution of the prior's type; before any data, the prior."""
-        prior = self.prior
-        if self._state.ledger is None:
-            if prior is None:
-                raise NotFittedError("the default prior is improper; fit some data, or pass prior=")
-            return prior
-        defined = self._answered()
-        return self._update(self._improper() if prior is None else prior, self.summary)._where(
-            defined
-        )
+        if self._state.ledger is not None:
+            return self._unmasked._where(self._answered())
+        if self.prior is None:
+            raise NotFittedError("the default prior is improper; fit some data, or pass prior=")
+        return self.prior
 
     @result
     def predictive(self) -> Any:
@@ -105,4 +111,6 @@ class Conjugate(DensityModel):
             )
         if self._state.faded:
             raise UndefinedError("discounted data has no evidence; fit again without discount=")
-        return self._evidence(self.prior, self.summary) if self._state.ledger else 0.0
+        if self._state.ledger is None:
+            return 0.0
+        return np.where(self._answered(), self._evidence(self.prior, self.summary), np.nan)[()]

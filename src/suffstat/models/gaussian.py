@@ -12,7 +12,7 @@ from suffstat.errors import InputError, UndefinedError
 from suffstat.io.request import Request
 from suffstat.models.base import Faults, Missing
 from suffstat.models.estimator import Estimator
-from suffstat.models.scoring import DensityModel
+from suffstat.models.multivariate import RowModel
 from suffstat.models.state import result
 from suffstat.numerics.arrays import checked, single
 from suffstat.numerics.cholesky import correlations
@@ -21,7 +21,7 @@ from suffstat.numerics.limits import check_room
 from suffstat.summaries.moments import Moments
 
 
-class Gaussian(Estimator, DensityModel):
+class Gaussian(Estimator, RowModel):
     """The mean x̄ and the covariance S/n of rows of numbers.
 
     dim: the number of columns. With it, the model is the standard normal until it is fitted.
@@ -32,8 +32,6 @@ class Gaussian(Estimator, DensityModel):
     array([[3.5 , 1.75],
            [1.75, 1.25]])
     """
-
-    _kind = "rows"
 
     def __init__(
         self,

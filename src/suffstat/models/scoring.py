@@ -61,7 +61,7 @@ class Scorer(Model):
         if batch is None or len(parts) > 1:
             return np.concatenate(parts or [np.empty(0)])
         lone = batch.ndim == 0 or (batch.ndim == 1 and self._kind == "rows" and batch.n_rows)
-        return float(parts[0][0]) if lone else parts[0]
+        return parts[0][0] if lone else parts[0]
 
     def _score_frames(self, data: Any, request: Request) -> Iterator[pl.DataFrame]:
         import polars as pl

@@ -53,6 +53,10 @@ def diagonal(matrix: Array) -> Array:
     return np.diagonal(matrix, axis1=-2, axis2=-1)
 
 
+def outer(vectors: Array) -> Array:
+    return vectors[..., :, None] * vectors[..., None, :]
+
+
 def correlations(matrix: Array) -> tuple[Array, Array]:
     """The standard deviations, and the matrix scaled by them. A constant column stays zero."""
     sd = np.sqrt(diagonal(matrix))
@@ -63,13 +67,13 @@ def correlations(matrix: Array) -> tuple[Array, Array]:
 class Cholesky:
     """matrix = lower lowerᵀ for symmetric matrices (..., d, d); NaN where not of full rank."""
 
-    def __init__(self, matrix: Array) -> None:
+    def __init__(self, matrix: Array, thin: float = THIN) -> None:
         self.matrix, dim = matrix, matrix.shape[-1]
         stack = np.array(matrix, order="C").reshape(-1, dim, dim)
         lower, inverse = _factor(stack)
         with np.errstate(all="ignore"):
             scaled = inverse * np.sqrt(diagonal(stack))[:, None, :]
-            full_rank = np.einsum("gij,gij->g", scaled, scaled) < 1 / THIN
+            full_rank = np.einsum("gij,gij->g", scaled, scaled) * thin < 1
         lower[~full_rank] = inverse[~full_rank] = np.nan
         self.full_rank = full_rank.reshape(matrix.shape[:-2])[()]
         self.lower, self.inverse = lower.reshape(matrix.shape), inverse.reshape(matrix.shape)
@@ -92,6 +96,14 @@ class Cholesky:
     def inverted(self) -> Array:
         """matrix⁻¹."""
         return self.inverse.mT @ self.inverse
+
+    def log_growth(self, added: Array) -> Array:
+        """ln|matrix + added| − ln|matrix|, also where `added` is too slight to change the sum."""
+        relative = self.inverse @ added @ self.inverse.mT
+        slight = np.trace(relative, axis1=-2, axis2=-1) < 0.1
+        growth = np.array(Cholesky(self.matrix + added).log_determinant - self.log_determinant)
+        growth[slight] = np.log1p(np.linalg.eigvalsh(relative[slight])).sum(axis=-1)
+        return growth[()]
 
     @cached_property
     def root(self) -> Array:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _CHUNK = 1 << 18
+NO_GROUPS = frozen(np.empty(0, dtype=np.uint32))
 
 
 class Codes(NamedTuple):
@@ -91,6 +92,14 @@ def _number(keys: Array) -> tuple[Array, Array]:
         row, count = _insert(keys, row, table, bits, count, index, firsts)
         bits += 2 if bits < 21 else 1
     return frozen(index), firsts[:count]
+
+
+def distinct_rows(*columns: Array) -> tuple[Array, Array]:
+    """Number the rows of float64 columns: each row's number, and each number's first row."""
+    ids, firsts = _number(columns[0])
+    for column in columns[1:]:
+        ids, firsts = _number(ids.astype(np.uint64) << np.uint64(32) | _number(column)[0])
+    return ids, firsts
 
 
 def _encode_integers(values: Array, slots: int) -> Codes:

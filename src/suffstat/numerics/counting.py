@@ -4,14 +4,12 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import overflow
-from suffstat.numerics.codes import Codes
+from suffstat.numerics.codes import NO_GROUPS, Codes
 from suffstat.numerics.gaps import checked_weights
 from suffstat.numerics.gather import CHUNK_CELLS, chunks
-from suffstat.numerics.jit import frozen, kernel
+from suffstat.numerics.jit import kernel
 from suffstat.numerics.limits import check_room
 from suffstat.numerics.threads import run
-
-_NO_GROUPS = frozen(np.empty(0, dtype=np.uint32))
 
 
 @kernel
@@ -56,7 +54,7 @@ def count_labels(labels: Codes, weights: Array | None, groups: Codes | None) -> 
         if groups is None and weights is None and null < 0 and size < 4096:
             _count(labels.ids[rows], labels.low, out[0, 1:])
         else:
-            where = (_NO_GROUPS, 0) if groups is None else (groups.ids[rows], groups.low)
+            where = (NO_GROUPS, 0) if groups is None else (groups.ids[rows], groups.low)
             row_weights = checked_weights(weights, rows)
             _count_cells(labels.ids[rows], labels.low, row_weights, *where, null, out)
 

@@ -59,8 +59,7 @@ def gather_grouped(values: Array, weights: Array | None, codes: Codes, gaps: Gap
     add = states.add_values if dim == 1 else states.add_rows
 
     def work(index: int) -> None:
-        for span in spans(tasks[index].stop - tasks[index].start, CHUNK_CELLS):
-            rows = slice(tasks[index].start + span.start, tasks[index].start + span.stop)
+        for rows in spans(tasks[index].stop, CHUNK_CELLS, tasks[index].start):
             chunk, chunk_weights = values[rows], checked_weights(weights, rows)
             if add(chunk, chunk_weights, codes.ids[rows], codes.low, parts[index]):
                 screen(chunk, chunk_weights, rows.start, gaps)

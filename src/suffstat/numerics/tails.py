@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from suffstat._types import Array
+from suffstat.numerics.codes import distinct_rows
 from suffstat.numerics.special import LOG_2PI, deviance, log_gamma_step, log_peak, patched
-from suffstat.numerics.threads import run, spans
 
 _LARGE_SHAPE = 1e5  # Above this, SciPy cuts the series of the lower gamma tail short.
 _LOG_NEGLIGIBLE = -40.0  # e to this power is lost beside 1.
@@ -109,14 +109,10 @@ def t_point(dof: Array, area: Array) -> Array:
     return np.where(area < 0.5, -size, size)[()]
 
 
-def once_each(function: Callable[[Array, Array], Array], shape: Array, area: Array) -> Array:
-    """function(shape, area), once for each distinct shape: a million groups have few sizes."""
-    if np.ndim(area) or np.size(shape) < 64:
-        return function(shape, area)
-    distinct = np.unique(shape)
-
-    def part(rows: slice) -> Array:
-        with np.errstate(all="ignore"):
-            return function(distinct[rows], area)
-
-    return np.concatenate(run(part, spans(len(distinct), 4096)))[np.searchsorted(distinct, shape)]
+def once_each(function: Callable[..., Array], *shapes: Array, area: Array) -> Array:
+    """function(*shapes, area), once for each distinct shape: a million groups have few sizes."""
+    if np.ndim(area) or np.size(shapes[0]) < 256:
+        return function(*shapes, area)
+    flat = [np.ravel(shape) for shape in shapes]
+    ids, firsts = distinct_rows(*flat)
+    return function(*(shape[firsts] for shape in flat), area)[ids].reshape(shapes[0].shape)

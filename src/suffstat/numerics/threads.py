@@ -45,10 +45,10 @@ def serial() -> Iterator[None]:
         _thread.serial = before
 
 
-def spans(length: int, step: int) -> list[slice]:
-    """Consecutive slices of at most `step` that cover range(length)."""
+def spans(stop: int, step: int, start: int = 0) -> list[slice]:
+    """Consecutive slices of at most `step` that cover range(start, stop)."""
     step = max(step, 1)
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+    return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 
 def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:

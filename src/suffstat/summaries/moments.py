@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from suffstat._types import Array
 from suffstat.errors import InputError, overflow
 from suffstat.numerics.arrays import as_array, as_floats, as_numbers, checked
+from suffstat.numerics.cholesky import outer
 from suffstat.numerics.codes import Codes
 from suffstat.numerics.gaps import Gaps
 from suffstat.numerics.gather import gather_grouped, gather_moments
@@ -121,6 +122,14 @@ class Moments(Summary):
         return (self._origin - np.asarray(point)) + self._state[
             ..., ORIGIN + dim : ORIGIN + 2 * dim
         ]
+
+    def scatter_about(self, point: ArrayLike, count: Array | None = None) -> Array:
+        """Σ w (x − point)(x − point)ᵀ = S + n (x̄ − point)(x̄ − point)ᵀ.
+
+        If the point is itself the mean of `count` rows, the pooled scatter has κn/(κ + n) for n.
+        """
+        weight = self.n if count is None else count * (self.n / (count + self.n))
+        return self.scatter + outer(self.mean_minus(point)) * weight[..., None, None]
 
     def _reordered(self, order: Sequence[int]) -> Self:
         """The summary with its columns in another order."""

@@ -1,0 +1,69 @@
+"""Poisson counts whose rate is itself Gamma."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from suffstat._types import Array
+from suffstat.distributions.discrete import Discrete
+from suffstat.errors import UndefinedError
+from suffstat.numerics.arrays import checked, positive
+from suffstat.numerics.beta_tails import beta_area
+from suffstat.numerics.special import deviance, log_growth, log_peak, log_peak_of_counts
+
+
+class NegativeBinomial(Discrete):
+    """A count with the given mean and the variance mean + mean² / shape.
+
+    >>> NegativeBinomial(shape=2, mean=4).var
+    np.float64(12.0)
+    """
+
+    _event_dims: ClassVar = {"shape": 0, "mean": 0}
+    shape: Array
+    mean: Array = None
+
+    def __init__(self, *, shape: ArrayLike, mean: ArrayLike) -> None:
+        self._assign(
+            shape=positive(shape, "shape"), mean=checked(mean, "mean", "finite and not negative")
+        )
+
+    @property
+    def var(self) -> Array:
+        return self.mean * (1 + self.mean / self.shape)
+
+    @property
+    def mode(self) -> Array:
+        return np.floor(np.maximum(self.shape - 1, 0.0) * self.mean / self.shape)
+
+    def _log_mass_below_peak(self, k: Array) -> Array:
+        """log P(k) less that of Poisson(k) at k; for any real k ≥ 0."""
+        shape, stretch = self.shape, (self.shape + k) / (self.shape + self.mean)
+        gap = (k - self.mean) * (shape / (shape + self.mean))
+        drop = deviance(shape, shape * stretch, gap=gap) + deviance(
+            k, self.mean * stretch, gap=-gap
+        )
+        return log_peak(shape) - log_peak(shape + k) - log_growth(shape, k) - drop
+
+    def _log_mass(self, k: Array) -> Array:
+        return log_peak_of_counts(k) + self._log_mass_below_peak(k)
+
+    def _area(self, k: Array, upper: bool) -> Array:
+        total = self.shape + self.mean
+        return beta_area(self.shape, k + 1, self.shape / total, self.mean / total, upper)
+
+    def _counts(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        rates = generator.standard_gamma(self.shape, shape) * (self.mean / self.shape)
+        if rates.max(initial=0.0) > 9e18:
+            raise UndefinedError("a draw is too large for a 64-bit integer")
+        return generator.poisson(rates)
+
+    def _over(self, totals: Array) -> Self:
+        return self._of(shape=self.shape, mean=self.mean * totals)
+
+    def to_scipy(self) -> Any:
+        """SciPy takes p = shape / (shape + mean), which rounds when the shape is huge."""
+        from scipy import stats
+
+        return stats.nbinom(self.shape, self.shape / (self.shape + self.mean))

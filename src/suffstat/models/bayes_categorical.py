@@ -1,0 +1,112 @@
+"""The probabilities of several categories."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.distributions.categorical import Categorical
+from suffstat.distributions.dirichlet import Dirichlet
+from suffstat.errors import InputError, NotFittedError, UndefinedError
+from suffstat.models.base import Missing
+from suffstat.models.conjugate import Conjugate
+from suffstat.models.labelled import LabelModel
+from suffstat.summaries.categories import declared, label_array
+from suffstat.summaries.counts import Counts
+
+
+class BayesCategorical(LabelModel, Conjugate):
+    """Labels of any kind, or their counts. The default prior is Dirichlet(1, ..., 1).
+
+    categories: all the possible labels. Without them, the categories are those seen so far, so
+        there is no evidence, and the prior must have one concentration for them all.
+
+    >>> BayesCategorical(categories=["a", "b", "c"]).fit(["c", "a", "c"]).posterior
+    Dirichlet(concentration=[2, 1, 3])
+    """
+
+    def __init__(
+        self,
+        prior: Dirichlet | None = None,
+        categories: Iterable[Any] | None = None,
+        *,
+        missing: Missing = "skip",
+    ) -> None:
+        super().__init__(
+            Dirichlet._of(concentration=[1]) if prior is None else prior, Dirichlet, missing
+        )
+        self._categories = None if categories is None else declared(categories)
+        if self._categories:
+            self._check_size(len(self._categories))
+
+    @property
+    def _declared(self) -> tuple[Any, ...] | None:
+        return self._categories
+
+    @property
+    def _size(self) -> int:
+        """The number of categories that the prior is for, or 1 if it suits any."""
+        return len(self._prior.concentration)
+
+    def _check_size(self, size: int) -> None:
+        if self._size not in (1, size):
+            raise InputError(f"the prior has {self._size} values, but there are {size} categories")
+
+    def _settings(self) -> dict[str, Any]:
+        return super()._settings() | {"categories": self._categories}
+
+    def _accept(self, summary: Counts) -> Counts:
+        summary = super()._accept(summary)
+        if self._size > 1 and not summary._closed:
+            known = self._state.ledger and self._state.ledger.first.summary
+            if not known:
+                raise InputError(
+                    "a prior with a value for each category needs them in order: pass categories="
+                )
+            summary = summary._over(known._labels, closed=True)
+        self._check_size(len(summary._labels))
+        return summary
+
+    @property
+    def _labels(self) -> tuple[Any, ...]:
+        if self._state.ledger:
+            return tuple(self.summary._labels)
+        if self._categories is None and self._size == 1:
+            raise NotFittedError("there are no categories yet; fit some data, or pass categories=")
+        return self._categories or tuple(range(1, self._size + 1))
+
+    @property
+    def categories(self) -> Array:
+        """The labels, in the order of the posterior's concentrations."""
+        return label_array(self._labels)
+
+    def _stated_prior(self) -> Dirichlet:
+        if self._state.ledger is None and self._categories is None:
+            return Dirichlet._of(**self._prior.parameters)
+        if not self._labels:
+            raise UndefinedError("no usable rows have been seen, so there are no categories")
+        return Dirichlet._of(
+            concentration=np.broadcast_to(self._prior.concentration, len(self._labels))
+        )
+
+    def _predict(self, belief: Dirichlet) -> Categorical:
+        return Categorical._of(prob=belief.predictive().prob, categories=self._labels)
+
+    def _evidence(self, prior: Dirichlet, data: Counts) -> Array:
+        if not self._is_closed:
+            raise UndefinedError(
+                "the evidence depends on which labels are possible; pass categories="
+            )
+        return super()._evidence(prior, data)
+
+    def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
+        labels, shares = self._labels, self.posterior._marginals
+        lower, upper = shares.interval(level) if len(labels) > 1 else (np.nan, np.nan)
+        counts = self.summary.counts if self._state.ledger else 0.0
+        return {"category": labels}, {
+            "mean": shares.mean,
+            "lower": lower,
+            "upper": upper,
+            "count": counts,
+        }

@@ -1,0 +1,42 @@
+"""What the models of several Normal columns share."""
+
+from typing import Any
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.distributions.elliptical import Elliptical
+from suffstat.io.batches import Batch
+from suffstat.models.scoring import DensityModel
+from suffstat.numerics.gaps import refuse_infinite
+from suffstat.numerics.imputation import imputed
+
+
+class RowModel(DensityModel):
+    _kind = "rows"
+
+    def _filled(self, batch: Batch) -> Array:
+        normal, groups = self._next, self._groups_of(batch)
+        if batch.n_rows == 0:
+            return np.empty((0, normal.dim))
+        self._check_width(batch, normal.dim)
+        with np.errstate(all="ignore"):
+            refuse_infinite(batch.values, batch.values @ np.zeros(normal.dim))
+
+        def under(each: Elliptical, values: Array, groups: Array | None) -> Array:
+            dim = each.dim
+            return imputed(
+                values, each._centre.reshape(-1, dim), each._precision.reshape(-1, dim, dim), groups
+            )
+
+        filled = under(normal, batch.values, groups)
+        if groups is not None and self._stranger is not None:
+            filled[groups < 0] = under(self._stranger, filled[groups < 0], None)
+        return filled
+
+    def impute(self, data: Any, *, columns: Any = None, by: Any = None) -> Array:
+        """The rows as an array (n, d), with each gap filled by its mean given the rest of its row.
+
+        The gaps of a group that has no answer stay NaN.
+        """
+        return self._for_rows(data, self._asking(columns, by), self._filled)

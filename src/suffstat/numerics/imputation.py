@@ -1,0 +1,84 @@
+"""Filling gaps with conditional means, with one factorisation for each pattern of gaps."""
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.numerics.jit import kernel, summing_kernel
+from suffstat.numerics.threads import run, spans
+
+_CHUNK_CELLS = 1 << 19
+
+
+@kernel
+def _patterns(rows: Array, groups: Array) -> Array:
+    """A hash of each row's group and gaps; 0 for a row with nothing to fill."""
+    hashes = np.zeros(len(rows), dtype=np.uint64)
+    for i in range(len(rows)):
+        mixed, gaps = np.uint64(groups[i] + 1), 0
+        for j in range(rows.shape[1]):
+            gap = np.isnan(rows[i, j])
+            mixed = mixed * np.uint64(0x9E3779B97F4A7C15) + np.uint64(gap)
+            gaps += gap
+        hashes[i] = mixed | np.uint64(1 << 63) if gaps and groups[i] >= 0 else np.uint64(0)
+    return hashes
+
+
+@summing_kernel
+def _fill(rows: Array, order: Array, groups: Array, means: Array, precisions: Array) -> None:
+    """Solve Λ[gaps, gaps] (x[gaps] − μ[gaps]) = −Λ[gaps, seen] (x[seen] − μ[seen])."""
+    dim = rows.shape[1]
+    gaps, lower, centred, solved = (
+        np.zeros(dim + 1, np.int64),
+        np.empty((dim, dim)),
+        np.empty(dim),
+        np.empty(dim),
+    )
+    last_count, last_group = 0, -1
+    for i in order:
+        g, count = groups[i], 0
+        same = g == last_group
+        for j in range(dim):
+            centred[j] = rows[i, j] - means[g, j]
+            if np.isnan(rows[i, j]):
+                same &= gaps[count] == j
+                gaps[count], centred[j] = j, 0.0
+                count += 1
+        if not same or count != last_count:
+            for a in range(count):
+                for b in range(a + 1):
+                    rest = precisions[g, gaps[a], gaps[b]]
+                    for c in range(b):
+                        rest -= lower[a, c] * lower[b, c]
+                    lower[a, b] = np.sqrt(rest) if a == b else rest / lower[b, b]
+        last_count, last_group = count, g
+        for a in range(count):
+            rest = 0.0
+            for j in range(dim):
+                rest -= precisions[g, gaps[a], j] * centred[j]
+            for b in range(a):
+                rest -= lower[a, b] * solved[b]
+            solved[a] = rest / lower[a, a]
+        for a in range(count - 1, -1, -1):
+            for b in range(a + 1, count):
+                solved[a] -= lower[b, a] * solved[b]
+            solved[a] /= lower[a, a]
+            rows[i, gaps[a]] = means[g, gaps[a]] + solved[a]
+
+
+def imputed(values: Array, means: Array, precisions: Array, groups: Array | None) -> Array:
+    """A copy of values (n, d) with its gaps filled, under means (g, d) and precisions (g, d, d).
+
+    Rows of the group −1 are left as they are.
+    """
+    out = np.empty(values.shape)
+    means, precisions = np.array(means, order="C"), np.array(precisions, order="C")
+
+    def work(rows: slice) -> None:
+        out[rows] = values[rows]
+        ids = np.zeros(rows.stop - rows.start, np.int32) if groups is None else groups[rows]
+        hashes = _patterns(out[rows], ids)
+        gappy = np.flatnonzero(hashes)
+        _fill(out[rows], gappy[np.argsort(hashes[gappy])], ids, means, precisions)
+
+    run(work, spans(len(values), max(_CHUNK_CELLS // values.shape[1], 1024)))
+    return out

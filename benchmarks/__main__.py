@@ -14,7 +14,7 @@ import suffstat as ss
 from benchmarks.harness import CASES, extra_memory, seconds
 from suffstat.numerics.threads import thread_count
 
-SUITES = ["core", "family"]
+SUITES = ["core", "family", "tables"]
 
 
 def shown(time):

@@ -153,3 +153,39 @@ def test_hoffs_births():
     rates = np.linspace(1, 3, 2001)
     larger = np.trapezoid(model[1].posterior.pdf(rates) * model[2].posterior.cdf(rates), rates)
     close(larger, 0.972560, 0, 5e-7)
+
+
+def test_penguins(run):
+    columns = ["Culmen Length (mm)", "Culmen Depth (mm)", "Flipper Length (mm)", "Body Mass (g)"]
+    options = [word for column in columns for word in ("--column", column)]
+    out = run(
+        "fit",
+        "gaussian",
+        published("penguins_raw.csv"),
+        *options,
+        "--by",
+        "Species",
+        "--format",
+        "json",
+    )[1]
+    means = [float(f"{row['mean']:.{1 if row['mean'] < 100 else 0}f}") for row in json.loads(out)]
+    assert means == [38.8, 18.3, 190, 3701, 48.8, 18.4, 196, 3733, 47.5, 15.0, 217, 5076]
+
+
+@pytest.mark.parametrize(
+    ("column", "kept"), [("retention_1", [20034, 20119]), ("retention_7", [8502, 8279])]
+)
+def test_cookie_cats(run, column, kept):
+    out = run(
+        "fit",
+        "bernoulli",
+        published("cookie_cats.csv"),
+        "--column",
+        column,
+        "--by",
+        "version",
+        "--format",
+        "json",
+    )[1]
+    found = [(row["version"], row["n"], row["successes"]) for row in json.loads(out)]
+    assert found == [("gate_30", 44700, kept[0]), ("gate_40", 45489, kept[1])]

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from suffstat.models.dice import Dice as Dice
     from suffstat.models.gaussian import Gaussian as Gaussian
     from suffstat.models.pca import PCA as PCA
+    from suffstat.models.saving import load as load
     from suffstat.summaries.counts import Counts as Counts
     from suffstat.summaries.events import Events as Events
     from suffstat.summaries.moments import Moments as Moments
@@ -76,6 +77,7 @@ _HOMES = {
     "RootInverseGamma": "distributions.root_inverse_gamma",
     "StudentT": "distributions.student_t",
     "Wishart": "distributions.wishart",
+    "load": "models.saving",
 }
 
 __all__ = ["InputError", "NotFittedError", "SkippedRowsWarning", "SuffstatError", "UndefinedError"]

@@ -1,57 +1,45 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
-from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Literal
-
-from cyclopts import Parameter
+import os
+from collections.abc import Iterator
+from typing import Any
 
 import suffstat as ss
+from suffstat.cli.guards import check_targets, locked, progress_bar
+from suffstat.cli.options import Columns, ModelName, Reading, Results, Settings
 from suffstat.cli.text import tell
+from suffstat.errors import listing
 
-_MODELS = {"normal": "BayesNormal", "gaussian": "Gaussian", "dice": "Dice", "pca": "PCA"}
-Files = Annotated[str, Parameter(allow_leading_hyphen=False)]
+_SETTINGS, _COLUMNS, _READING, _RESULTS = Settings(), Columns(), Reading(), Results()
 
 
-@Parameter(name="*", group="Reading files")
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """How to read files.
+def _report(model: Any, level: float, results: Results, save: str | None = None) -> None:
+    """Print a model's table, and save the model. A fault in either leaves no file changed."""
+    from suffstat.cli.output import write
 
-    Parameters
-    ----------
-    encoding
-        Of text that is not UTF-8: cp1252, cp932, utf-16, ...
-    delimiter
-        Between cells, if the file leaves doubt.
-    decimal
-        The decimal mark, if the file leaves doubt.
-    header
-        The line that holds the column names; 0 if none does.
-    """
-
-    encoding: str = "utf-8"
-    delimiter: str | None = None
-    decimal: Literal[".", ","] | None = None
-    header: int | None = None
-
-    def files(self, paths: tuple[str, ...]) -> list[ss.File]:
-        if not paths:
-            raise ss.InputError("name a file to read, or - for standard input")
-        return [ss.File(path, **asdict(self)) for path in paths]
+    tell(repr(model))
+    try:
+        table = model.table(level)
+    except ss.UndefinedError as error:
+        if save is None:
+            raise
+        model.save(save)
+        tell(f"saved, but there is no result yet: {error}")
+        return
+    keys = 0 if model._keys is None else model._keys.width
+    write([table], results, keys, before_commit=lambda: save and model.save(save))
 
 
 def fit(
-    model: Literal["normal", "gaussian", "dice", "pca"],
+    model: ModelName,
     /,
-    *files: Files,
-    column: list[str] | None = None,
-    by: list[str] | None = None,
-    weights: str | None = None,
+    *files: str,
     level: float = 0.95,
-    components: int | None = None,
-    standardize: bool = False,
-    format: Literal["table", "csv", "json"] = "table",
-    reading: Reading = Reading(),
+    save: str | None = None,
+    columns: Columns = _COLUMNS,
+    settings: Settings = _SETTINGS,
+    reading: Reading = _READING,
+    results: Results = _RESULTS,
 ) -> None:
     """Fit a model to files and print its table.
 
@@ -60,31 +48,171 @@ def fit(
     model
         The model to fit.
     files
-        Paths or globs; - is standard input.
-    column
-        A column to fit. Repeat it for several.
-    by
-        A column of keys, for one fit a group. Repeat it for several.
-    weights
-        A column of frequencies.
+        Paths or globs of CSV, TSV, JSON Lines, Parquet, xlsx or .npy; - is standard input.
     level
         The probability inside each interval.
-    components
-        For pca: how many to keep.
-    standardize
-        For pca: divide each column by its sd first.
-    format
-        CSV and JSON keep every row and digit.
+    save
+        Save the model to this file.
     """
+    check_targets(files, results.output, save)
+    fitted = settings.model(model)
+    with progress_bar():
+        fitted.fit(reading.files(files), **columns.of(fitted.fit))
+    if columns.column is None and (taken := fitted._state.names.columns):
+        tell(f"using the column{'s' * (len(taken) > 1)} {listing(taken, 40)}")
+    with locked(save):
+        _report(fitted, level, results, save)
+
+
+def update(
+    model: str,
+    /,
+    *files: str,
+    discount: float = 1.0,
+    level: float = 0.95,
+    columns: Columns = _COLUMNS,
+    reading: Reading = _READING,
+    results: Results = _RESULTS,
+) -> None:
+    """Add files to a saved model, save it again, and print its table.
+
+    Parameters
+    ----------
+    discount
+        Below 1, first fade the older data of the groups in these files by this factor.
+    level
+        The probability inside each interval.
+    """
+    if not os.path.isfile(model):
+        raise ss.InputError(f"there is no model file {model!r}")
+    check_targets(files, results.output)
+    with locked(model):
+        fitted = ss.load(model)
+        with progress_bar():
+            fitted.partial_fit(
+                reading.files(files), **columns.of(fitted.partial_fit), discount=discount
+            )
+        _report(fitted, level, results, model)
+
+
+def merge(
+    *models: str, save: str | None = None, level: float = 0.95, results: Results = _RESULTS
+) -> None:
+    """Merge saved models, as if one had been fitted on all their data.
+
+    Parameters
+    ----------
+    save
+        Save the merged model to this file.
+    level
+        The probability inside each interval.
+    """
+    if len(models) < 2:
+        raise ss.InputError("name two or more model files to merge")
+    check_targets(models, results.output, save)
+    with locked(save):
+        merged = ss.load(models[0])
+        for path in models[1:]:
+            other = ss.load(path)
+            try:
+                merged = merged.merge(other)
+            except ss.SuffstatError as error:
+                raise ss.InputError(f"{path}: {error}") from None
+        _report(merged, level, results, save)
+
+
+def show(model: str, /, *, level: float = 0.95, results: Results = _RESULTS) -> None:
+    """Print a saved model's table.
+
+    Parameters
+    ----------
+    level
+        The probability inside each interval.
+    """
+    check_targets([model], results.output)
+    _report(ss.load(model), level, results)
+
+
+def _stream(frames: Iterator[Any], inputs: list[str], results: Results) -> None:
     from suffstat.cli.output import write
 
-    settings: dict[str, Any] = (
-        {"n_components": components, "standardize": standardize} if model == "pca" else {}
-    )
-    fitted = getattr(ss, _MODELS[model])(**settings)
-    fitted.fit(reading.files(files), columns=column, weights=weights, **({"by": by} if by else {}))
-    tell(repr(fitted))
-    write([fitted.table(level)], format, len(by or ()))
+    check_targets(inputs, results.output)
+    if results.output is None and results.format in ("csv", "json"):
+        write(frames, results)  # A bar would be drawn among the rows.
+        return
+    write(frames, results, around_reading=progress_bar)
 
 
-ALL = (fit,)
+def score(
+    model: str,
+    /,
+    *files: str,
+    below: float | None = None,
+    columns: Columns = _COLUMNS,
+    reading: Reading = _READING,
+    results: Results = _RESULTS,
+) -> None:
+    """Print each row of the files with its log_pdf and tail_probability under a saved model.
+
+    Parameters
+    ----------
+    below
+        Keep only the rows whose tail probability is below this.
+    """
+    fitted = ss.load(model)
+    given = columns.of(fitted.score_table)
+    totals = given.get("trials", given.get("exposure"))
+    request = fitted._asking(given.get("columns"), given.get("by"), totals)
+    if below is not None and (isinstance(fitted, ss.PCA) or not 0 < below <= 1):
+        raise ss.InputError("--below takes a probability above 0, and a model that has a density")
+    unscored = 0
+
+    def frames() -> Iterator[Any]:
+        nonlocal unscored
+        for rows, scores in fitted._score_frames(reading.files(files), request):
+            unscored += next(iter(scores.values())).null_count()
+            yield rows if below is None else rows.filter(scores["tail_probability"] < below)
+
+    _stream(frames(), [model, *files], results)
+    if unscored:
+        tell(
+            f"{unscored:,} of the rows have no score"
+            + "; see their notes without --below" * (below is not None)
+        )
+
+
+def transform(
+    model: str,
+    /,
+    *files: str,
+    columns: Columns = _COLUMNS,
+    reading: Reading = _READING,
+    results: Results = _RESULTS,
+) -> None:
+    """Print each row of the files with its scores under a saved PCA in place of its values."""
+    fitted = ss.load(model)
+    if not isinstance(fitted, ss.PCA):
+        raise ss.InputError(f"transform needs a PCA, but {model} holds a {type(fitted).__name__}")
+    wanted = columns.of(fitted.transform).get("columns")
+    _stream(fitted._transform_frames(reading.files(files), wanted), [model, *files], results)
+
+
+def sample(
+    model: str, /, *, count: int = 10, seed: int | None = None, results: Results = _RESULTS
+) -> None:
+    """Print new observations drawn from a saved model.
+
+    Parameters
+    ----------
+    count
+        How many; for each group, if there are groups.
+    seed
+        For the same draws each time.
+    """
+    fitted = ss.load(model)
+    if isinstance(fitted, ss.PCA):
+        raise ss.InputError("a PCA has no density to sample from; fit a gaussian")
+    _stream(fitted._sample_frames(count, seed), [model], results)
+
+
+ALL = (fit, update, merge, show, score, transform, sample)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from suffstat.io.tables import Table, table_of
 from suffstat.numerics.arrays import as_array, as_labels, as_numbers
 from suffstat.numerics.codes import Codes, encode, encode_rows
 from suffstat.numerics.jit import frozen
+from suffstat.numerics.limits import check_room
 
 if TYPE_CHECKING:
     import polars as pl
@@ -45,13 +47,21 @@ class Batch:
         frame = self.table.original(self.rows)
         if self.keys is None or self.names.by:
             return frame
-        keys = self.keys.labels.drop(frame.columns, strict=False)
+        keys = self.keys.labels[:, [name not in frame.columns for name in self.keys.labels.columns]]
         return keys[self.keys.positions()].hstack(frame) if keys.width else frame
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            raise self.located(error) from None
 
     def located(self, error: CellError) -> InputError:
         """The error of a cell in this batch, told by the names that the user knows."""
         row, column = self.rows.start + error.row, error.column
-        place = self.table.place(row, self.before) if self.table else f"row {row}"
+        locate = self.table and self.table.locate
+        place = locate(row) if locate else f"row {self.before + row}"
         if isinstance(column, str):
             return InputError(f"{place}, {column}: {error.problem}")
         if self.names.columns:
@@ -188,9 +198,7 @@ class _Cutter:
     def _keys(self, table: Table, rows: slice) -> Codes | None:
         if not self.keys and not table.names.by:
             return None
-        import polars as pl
-
-        from suffstat.summaries.keys import tidy
+        from suffstat.summaries.keys import each_column, tidy
 
         columns = {str(name): table.labels(name, rows) for name in table.names.by or ()}
         columns |= {name: keys[self.before :][rows] for name, keys in self.keys.items()}
@@ -199,7 +207,7 @@ class _Cutter:
         self.groups = len(codes.labels)
         labels = codes.labels
         if table.names.by:
-            labels = pl.DataFrame([table.cleaned(column, are_keys=True) for column in labels])
+            labels = each_column(lambda column: table.cleaned(column, are_keys=True), labels)
         return _relabelled(codes, tidy(labels))
 
     def batch(self, table: Table, rows: slice, lazy: bool = False) -> Batch:
@@ -238,11 +246,12 @@ def _relabelled(codes: Codes, labels: pl.Series | pl.DataFrame) -> Codes:
     if labels is codes.labels:
         return codes
     old, new = pl.DataFrame(codes.labels), pl.DataFrame(labels)
-    risky = [
-        a
+    risky = any(
+        a.dtype == pl.Object
+        or (a.dtype == b.dtype == pl.String and not a.equals(b))
+        or (a.dtype == pl.String != b.dtype and b.alias("").n_unique() < a.alias("").n_unique())
         for a, b in zip(old, new, strict=True)
-        if a.dtype == pl.Object or (a.dtype == pl.String and not a.equals(b.cast(pl.String)))
-    ]
+    )
     if not risky:
         return codes._replace(labels=labels)
     merged = encode_rows(new.to_dict())
@@ -275,10 +284,32 @@ def read(data: Any, request: Request) -> Iterable[Batch]:
     return _batches(data, request)
 
 
-def read_whole(data: Any, request: Request, wider_than: int) -> Batch | None:
-    """Wide data that is in memory, as one batch whose values give blocks on demand."""
-    if is_file(data) or is_stream(data) or is_collection(data):
+def _read_short(data: Any, request: Request, wider_than: int) -> Batch | None:
+    """Wide files or batches as one array, if that is smaller than their summary would be."""
+    parts: list[Batch] = []
+    rows = 0
+    for batch in read(data, request):
+        width, rows = batch.values.shape[1], rows + batch.n_rows
+        if width <= wider_than or rows >= width or (parts and width != parts[0].values.shape[1]):
+            return None
+        check_room(rows * width, f"{rows:,} rows of {width:,} columns")
+        batch.table = None  # Or the text that it came from would be kept.
+        parts.append(batch)
+    if rows == 0:
         return None
+    whole = Batch(frozen(np.concatenate([part.values for part in parts])), rows, 2)
+    whole.names = parts[0].names
+    if parts[0].weights is not None:
+        whole.weights = np.concatenate([part.weights for part in parts])
+    return whole
+
+
+def read_whole(data: Any, request: Request, wider_than: int) -> Batch | None:
+    """Wide data that can be read again, as one batch whose values give blocks on demand."""
+    if not can_reread(data):
+        return None
+    if is_file(data) or is_collection(data):
+        return _read_short(data, request, wider_than)
     listed = isinstance(data, list | tuple) and data and isinstance(data[0], list | np.ndarray)
     shape: Any = (len(data), len(data[0])) if listed else getattr(data, "shape", ())
     if len(shape) != 2 or shape[1] <= wider_than:

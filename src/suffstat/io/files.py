@@ -1,18 +1,32 @@
 """Local files: which ones a path means, and which reader takes each."""
 
 import gzip
+import os
 import sys
 import zlib
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
 from suffstat.errors import InputError
+from suffstat.io.columnar import read_npy, read_parquet
 from suffstat.io.delimited import read_delimited
 from suffstat.io.file import STANDARD_INPUT, File
+from suffstat.io.json_lines import read_json_lines
 from suffstat.io.request import Request
 from suffstat.io.tables import Table
+from suffstat.io.workbook import read_workbook
+
+_BY_PATH = {".parquet": read_parquet, ".pq": read_parquet, ".npy": read_npy}
+_BY_PATH |= dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), read_workbook)
+_JSON_LINES = (".jsonl", ".ndjson", ".json")
+
+# Told the file and the share of it that is read, or None where its length is not known.
+progress: ContextVar[Callable[[File, float | None], None] | None] = ContextVar(
+    "progress", default=None
+)
 
 
 def expand(file: File) -> list[File]:
@@ -24,17 +38,32 @@ def expand(file: File) -> list[File]:
     raise InputError(f"there is no file {str(file)!r}{hint}")
 
 
-def _opened(file: File) -> AbstractContextManager[Any]:
-    if file.path == STANDARD_INPUT:
-        return nullcontext(sys.stdin.buffer)
-    return gzip.open(file.path) if str(file).lower().endswith(".gz") else open(file.path, "rb")
+def _tables(file: File, request: Request) -> Iterator[Table]:
+    name = str(file).lower()
+    if reader := _BY_PATH.get(os.path.splitext(name)[1]):
+        yield from reader(file, request)
+        return
+    with ExitStack() as stack:
+        raw = (
+            sys.stdin.buffer
+            if file.path == STANDARD_INPUT
+            else stack.enter_context(open(file.path, "rb"))
+        )
+        stream: Any = stack.enter_context(gzip.open(raw)) if name.endswith(".gz") else raw
+        size = os.path.getsize(file.path) if file.can_reread() else 0
+        is_json = name.removesuffix(".gz").endswith(_JSON_LINES)
+        for table in (read_json_lines if is_json else read_delimited)(stream, file, request):
+            table.share = raw.tell() / size if size else None
+            yield table
 
 
 def read_file(file: File, request: Request) -> Iterator[Table]:
     """The tables of one file, a piece at a time. Every error names the file."""
     try:
-        with _opened(file) as stream:
-            yield from read_delimited(stream, file, request)
+        for table in _tables(file, request):
+            if report := progress.get():
+                report(file, table.share)
+            yield table
     except UnicodeError:
         raise InputError(
             f"{file}: this is not {file.encoding} text; name its encoding with --encoding "

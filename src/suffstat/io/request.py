@@ -61,7 +61,7 @@ def _as_names(value: Any, header: Sequence[Name], n_rows: int | None) -> Sequenc
     """`value` as column names, or None if it is data."""
     if isinstance(value, str | int):
         return [value]
-    if not isinstance(value, list | tuple) or not 0 < len(value) <= len(header):
+    if not isinstance(value, list | tuple) or not 0 < len(value) <= max(len(header), 8):
         return None
     if not all(isinstance(item, str | int) for item in value) or len(set(value)) < len(value):
         return None
@@ -103,8 +103,13 @@ class Request(NamedTuple):
             raise InputError("columns= needs a frame or a file; index an array to choose columns")
         return NO_NAMES
 
-    def resolve(self, header: Sequence[Name], n_rows: int | None = None) -> Names:
-        """The columns of this header that the call means."""
+    def resolve(
+        self,
+        header: Sequence[Name],
+        n_rows: int | None = None,
+        numeric: Sequence[Name] | None = None,
+    ) -> Names:
+        """The columns of this header that the call means. A file says which look `numeric`."""
 
         def named(given: Any, remembered: Any) -> tuple[Name, ...] | None:
             names = _as_names(remembered if given is None else given, header, n_rows)
@@ -117,16 +122,20 @@ class Request(NamedTuple):
         totals = named(self.totals, self.known.totals) or (None,)
         if len(weights) > 1 or len(totals) > 1:
             raise InputError(f"weights and {self.totals_word} each take one column")
-        columns = self._value_columns(header, {*(by or ()), *weights, *totals})
+        unnamed = [""] * (len(header) > 1)  # The row numbers that R and pandas write.
+        taken = {*(by or ()), *weights, *totals, *unnamed}
+        offered = header if numeric is None or self.kind == "label" else numeric
+        columns = self._value_columns(header, [name for name in offered if name not in taken])
         return Names(columns, by, weights[0], totals[0])
 
-    def _value_columns(self, header: Sequence[Name], taken: set[Name | None]) -> tuple[Name, ...]:
+    def _value_columns(self, header: Sequence[Name], spare: list[Name]) -> tuple[Name, ...]:
         wanted = self.known.columns if self.columns is None else self.columns
-        if wanted is None:  # A column with no name holds the row numbers that R and pandas write.
-            wanted = [name for name in header if name not in taken and name != ""]
+        wanted = spare if wanted is None else wanted
         columns = match([wanted] if isinstance(wanted, str | int) else list(wanted), header)
         if not columns:
-            raise InputError(f"no column is left to fit; the columns are {listing(header, 40)}")
+            raise InputError(
+                f"no numeric column is left to fit; the columns are {listing(header, 40)}"
+            )
         if len(set(columns)) < len(columns):
             raise InputError(f"a column is named twice in {listing(columns)}")
         if self.kind != "rows" and len(columns) > 1:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,6 +30,8 @@ class Table:
     width: int
     ndim = 2  # Of what the user passed: 0 for a lone value, 1 for a vector.
     names = Names()
+    locate: Callable[[int], str] | None = None  # Where in a file a row is, for a message.
+    share: float | None = None  # How much of that file is read.
     copies = True  # Whether a block is a copy, and so must be kept small.
 
     @property
@@ -53,10 +55,6 @@ class Table:
     def cleaned(self, labels: pl.Series, are_keys: bool) -> pl.Series:
         """Distinct labels, as they were meant rather than as they were typed."""
         return labels
-
-    def place(self, row: int, before: int) -> str:
-        """Where a row is, for a message. `before` counts the rows of earlier tables."""
-        return f"row {before + row}"
 
 
 def _shifted(error: CellError, rows: slice, columns: slice) -> CellError:
@@ -96,7 +94,7 @@ class ArrayTable(Table):
 
     def __getitem__(self, block: tuple[slice, slice]) -> Array:
         try:
-            return as_numbers(self._data[block])
+            return as_numbers(self._data[block], exact=self._kind != "truth")
         except CellError as error:
             raise _shifted(error, *block) from None
 
@@ -172,6 +170,8 @@ class FrameTable(Table):
     def original(self, rows: slice) -> pl.DataFrame:
         import polars as pl
 
+        if isinstance(native := self._frame.to_native(), pl.DataFrame):
+            return native[rows]
         return pl.DataFrame({str(name): self.labels(name, rows) for name in self._types})
 
 

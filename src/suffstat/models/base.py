@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -255,6 +256,17 @@ class Model(ABC):
         counts = {"n": self.n, "n_missing": self.n_missing}
         notes = [] if self._keys is None else self._faults()
         return exported(results_table(self._keys, labels, counts, columns, notes), backend)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, all or nothing. `suffstat.load` reads it."""
+        from suffstat.models.saving import save
+
+        save(self, path)
+
+    def _repr_html_(self) -> str:
+        from suffstat.models.report import as_html
+
+        return as_html(self)
 
     def _described(self) -> dict[str, Any]:
         return {name: value for name, value in self._settings().items() if value is not None}

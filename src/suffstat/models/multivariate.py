@@ -8,7 +8,6 @@ from suffstat._types import Array
 from suffstat.distributions.elliptical import Elliptical
 from suffstat.io.batches import Batch
 from suffstat.models.scoring import DensityModel
-from suffstat.numerics.gaps import refuse_infinite
 from suffstat.numerics.imputation import imputed
 
 
@@ -20,8 +19,6 @@ class RowModel(DensityModel):
         if batch.n_rows == 0:
             return np.empty((0, normal.dim))
         self._check_width(batch, normal.dim)
-        with np.errstate(all="ignore"):
-            refuse_infinite(batch.values, batch.values @ np.zeros(normal.dim))
 
         def under(each: Elliptical, values: Array, groups: Array | None) -> Array:
             dim = each.dim

@@ -1,12 +1,13 @@
 """Principal component analysis: always centred, and exact on every shape."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.errors import CellError, InputError, NotFittedError, UndefinedError
+from suffstat.errors import InputError, NotFittedError, UndefinedError
 from suffstat.io.batches import Batch, can_reread, read, read_whole
 from suffstat.io.request import Request
 from suffstat.models import axes
@@ -109,10 +110,8 @@ class PCA(Estimator, Scorer):
     def _fit_wide(self, batch: Batch) -> bool:
         wanted, gaps = self._wanted(batch.values.shape[1]), Gaps()
         check_missing(self.missing)
-        try:
+        with batch.locating():
             data = Centred(batch.values, batch.weights, gaps)
-        except CellError as error:
-            raise batch.located(error) from None
         if data.skipped and self.missing == "error":
             raise refuse_gaps(batch)
         found = axes.of_wide(data, wanted, self.standardize) if data.weight > 1 else None
@@ -280,6 +279,17 @@ class PCA(Estimator, Scorer):
         return self._for_rows(
             data, self._asking(columns), lambda batch: self._mapped(self._forward, batch)
         )
+
+    def _transform_frames(self, data: Any, columns: Any) -> Iterator[Any]:
+        """Each batch, with its scores in place of the columns that they come from."""
+        from suffstat.models.report import beside, numbers
+
+        for batch in read(data, self._asking(columns)._replace(keep=True)):
+            with batch.locating():
+                scores = self._mapped(self._forward, batch)
+            used = set(map(str, batch.names.columns or ()))
+            rest = [column for column in batch.original() if used and column.name not in used]
+            yield beside(rest, {f"pc{j}": numbers(x) for j, x in enumerate(scores.T, 1)})
 
     def inverse_transform(self, scores: Any) -> Array:
         """The rows (n, d) that scores (n, k) stand for."""

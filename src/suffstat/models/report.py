@@ -1,18 +1,19 @@
 """Results, laid out as a frame."""
 
-from collections.abc import Sequence
+import html
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from suffstat._types import Array
-from suffstat.errors import InputError
+from suffstat.errors import InputError, SuffstatError
 
 
-def beside(frame: pl.DataFrame | None, columns: dict[str, pl.Series]) -> pl.DataFrame:
+def beside(frame: Iterable[pl.Series] | None, columns: dict[str, pl.Series]) -> pl.DataFrame:
     """The user's columns, then ours. Where a name is taken, ours gains an underscore."""
-    joined = {} if frame is None else frame.to_dict()
+    joined = {} if frame is None else {column.name: column for column in frame}
     for name, column in columns.items():
         while name in joined:
             name += "_"
@@ -33,14 +34,14 @@ def notes_column(notes: Sequence[tuple[Array, str]], size: int) -> pl.Series:
 
 
 def labels_column(labels: Sequence[Any]) -> pl.Series:
-    kinds = set(map(type, labels))
+    kinds = set(map(type, labels)) - {type(None)}
     if kinds == {int, float}:
         return pl.Series(labels, dtype=pl.Float64)
     simple = len(kinds) == 1 and kinds.pop().__module__ in ("builtins", "datetime", "decimal")
     return pl.Series(
         labels
-        if simple and not isinstance(labels[0], tuple | frozenset)
-        else list(map(str, labels))
+        if simple and not any(isinstance(x, tuple | frozenset) for x in labels)
+        else [None if x is None else str(x) for x in labels]
     )
 
 
@@ -72,3 +73,29 @@ def exported(frame: pl.DataFrame, backend: str) -> Any:
     if backend == "pandas":
         return frame.to_pandas()
     return frame.to_arrow() if backend == "pyarrow" else frame
+
+
+def as_html(model: Any) -> str:
+    """For a notebook: the repr above the top of the table, all escaped."""
+
+    def cells(tag: str, values: Sequence[Any]) -> str:
+        texts = (
+            "" if x is None else f"{x:.10g}" if isinstance(x, float) else str(x) for x in values
+        )
+        return "<tr>" + "".join(f"<{tag}>{escaped(text)}</{tag}>" for text in texts) + "</tr>"
+
+    def escaped(text: str) -> str:
+        """MathJax would typeset what lies between two dollar signs, unless tags part them."""
+        return html.escape(text).replace("$", "<span>$</span>")
+
+    title = f"<p><code>{escaped(repr(model))}</code></p>"
+    try:
+        table = model.table()
+    except SuffstatError as error:
+        return f"{title}<p>{escaped(str(error))}</p>"
+    top = table[:10, :14]
+    rows = cells("th", top.columns) + "".join(cells("td", row) for row in top.rows())
+    more = f"<p>{len(table):,} rows, {table.width:,} columns in table()</p>" * (
+        top.shape != table.shape
+    )
+    return f"{title}<table>{rows}</table>{more}"

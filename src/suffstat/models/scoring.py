@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from suffstat.io.batches import Batch, read
 from suffstat.io.request import Request
 from suffstat.models.base import Backend, Faults, Model
 from suffstat.models.state import result
+from suffstat.numerics.draws import generator, whole
 from suffstat.numerics.gaps import refuse_infinite
+from suffstat.numerics.threads import spans
 
 if TYPE_CHECKING:
     import polars as pl
@@ -46,7 +49,7 @@ class Scorer(Model):
     def _for_rows(self, data: Any, request: Request, compute: Callable[[Batch], Array]) -> Array:
         """compute(batch) for all rows. A lone value or row gives a float."""
         parts: list[Array] = []
-        batch = whole = None
+        batch = joined = None
         for batch in read(data, request):
             try:
                 part = compute(batch)
@@ -54,8 +57,8 @@ class Scorer(Model):
                 raise batch.located(error) from None
             if batch.table and batch.n_rows < batch.table.n_rows:  # Spare a copy of the result.
                 if batch.rows.start == 0:
-                    parts.append(whole := np.empty((batch.table.n_rows, *part.shape[1:])))
-                whole[batch.rows] = part  # type: ignore[index]
+                    parts.append(joined := np.empty((batch.table.n_rows, *part.shape[1:])))
+                joined[batch.rows] = part  # type: ignore[index]
             else:
                 parts.append(part)
         if batch is None or len(parts) > 1:
@@ -63,22 +66,23 @@ class Scorer(Model):
         lone = batch.ndim == 0 or (batch.ndim == 1 and self._kind == "rows" and batch.n_rows)
         return parts[0][0] if lone else parts[0]
 
-    def _score_frames(self, data: Any, request: Request) -> Iterator[pl.DataFrame]:
+    def _score_frames(
+        self, data: Any, request: Request
+    ) -> Iterator[tuple[pl.DataFrame, dict[str, pl.Series]]]:
+        """Each batch with its scores beside it, and the scores alone."""
         import polars as pl
 
         from suffstat.models.report import beside, notes_column, numbers
 
         for batch in read(data, request._replace(keep=True)):
-            try:
+            with batch.locating():
                 scores, notes = self._score_columns(batch)
-            except CellError as error:
-                raise batch.located(error) from None
             added = {
                 name: x if isinstance(x, pl.Series) else numbers(x) for name, x in scores.items()
             }
             first = added[next(iter(added))].is_null().to_numpy()
             added["note"] = notes_column([*notes, (first, "a value is missing")], batch.n_rows)
-            yield beside(batch.original(), added)
+            yield beside(batch.original(), added), added
 
     def score_table(
         self, data: Any, *, columns: Any = None, by: Any = None, backend: Backend = "polars"
@@ -91,7 +95,7 @@ class Scorer(Model):
 
         from suffstat.models.report import exported
 
-        frames = list(self._score_frames(data, request)) or [pl.DataFrame()]
+        frames = [rows for rows, _ in self._score_frames(data, request)] or [pl.DataFrame()]
         return exported(pl.concat(frames, how="diagonal_relaxed"), backend)
 
 
@@ -161,6 +165,20 @@ class DensityModel(Scorer):
     def sample(self, n: int, rng: Seed = None) -> Array:
         """n new observations, with an axis for the groups after the first."""
         return self._next.sample(n, rng)
+
+    def _sample_frames(self, n: int, rng: Seed) -> Iterator[pl.DataFrame]:
+        """n draws for each group as rows, a few at a time."""
+        from suffstat.models.report import beside, labels_column, numbers
+
+        source, keys = generator(rng), self._keys
+        shape = self.sample(0).shape[1:]
+        for part in spans(whole(n, "count"), (1 << 20) // prod(shape)) or [slice(0, 0)]:
+            draws = self.sample(part.stop - part.start, source).reshape(
+                -1, shape[-1] if self._kind == "rows" else 1
+            )
+            column = numbers if draws.dtype.kind in "if" else lambda x: labels_column(x.tolist())
+            columns = dict(zip(self._variables(draws.shape[1]), map(column, draws.T), strict=True))
+            yield beside(None if keys is None else keys[np.arange(len(draws)) % len(keys)], columns)
 
     def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Faults]:
         groups = self._groups_of(batch)

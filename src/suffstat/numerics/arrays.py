@@ -42,6 +42,8 @@ def as_array(data: object, name: str = "the data") -> Array:
         array = np.asarray(data)
     except ValueError as error:
         raise InputError(f"{name} must have rows of one length: {error}") from None
+    if array.dtype.kind == "U":  # One text has made text of all the numbers.
+        return np.asarray(data, dtype=object)
     # Beside a float, NumPy rounds a long integer without a word.
     floats = isinstance(data, list | tuple) and array.dtype == np.float64
     if floats and np.fmax.reduce(np.abs(array), axis=None, initial=0.0) >= EXACT_INTEGERS:

@@ -142,6 +142,7 @@ def encode(values: Array | pl.Series, slots: int = 1 << 21) -> Codes:
 
     if isinstance(values, np.ndarray):
         return _encode_integers(values, slots)
+    values = values.alias("")  # Polars takes a name such as "*" or "^a.*$" for a pattern.
     if values.dtype == pl.Object or values.dtype.is_nested():
         items = values.to_list()
         return _encode_objects([tuple(x) if isinstance(x, list) else x for x in items])
@@ -172,6 +173,6 @@ def encode_rows(columns: dict[str, Any], slots: int = 1 << 21) -> Codes:
         size = len(added.labels)
         pairs = _encode_integers(codes.positions() * size + added.positions(), slots)
         old, new = np.divmod(pairs.labels.to_numpy(), max(size, 1))
-        labels = codes.labels[old].with_columns(added.labels.gather(new).alias(name))
+        labels = codes.labels[old].hstack([added.labels.gather(new).alias(name)])
         codes = pairs._replace(labels=labels)
     return codes

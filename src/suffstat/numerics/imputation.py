@@ -3,24 +3,27 @@
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.numerics.jit import kernel, summing_kernel
+from suffstat.numerics.gaps import NO_WEIGHTS, screen
+from suffstat.numerics.jit import frozen, kernel, summing_kernel
 from suffstat.numerics.threads import run, spans
 
-_CHUNK_CELLS = 1 << 19
+_CHUNK_CELLS = 1 << 17
 
 
 @kernel
-def _patterns(rows: Array, groups: Array) -> Array:
-    """A hash of each row's group and gaps; 0 for a row with nothing to fill."""
-    hashes = np.zeros(len(rows), dtype=np.uint64)
+def _patterns(rows: Array, groups: Array, found: Array) -> int:
+    """List the rows to fill as (hash of group and gaps, row) in one integer; −1 for an infinity."""
+    count, infinite = 0, False
     for i in range(len(rows)):
-        mixed, gaps = np.uint64(groups[i] + 1), 0
+        mixed, gaps = np.uint64(groups[i] + 1), False
         for j in range(rows.shape[1]):
             gap = np.isnan(rows[i, j])
-            mixed = mixed * np.uint64(0x9E3779B97F4A7C15) + np.uint64(gap)
-            gaps += gap
-        hashes[i] = mixed | np.uint64(1 << 63) if gaps and groups[i] >= 0 else np.uint64(0)
-    return hashes
+            mixed = (mixed + np.uint64(gap)) * np.uint64(0x9E3779B97F4A7C15)
+            gaps |= gap
+            infinite |= np.isinf(rows[i, j])
+        found[count] = mixed >> np.uint64(32) << np.uint64(32) | np.uint64(i)
+        count += gaps & (groups[i] >= 0)
+    return -1 if infinite else count
 
 
 @summing_kernel
@@ -76,9 +79,10 @@ def imputed(values: Array, means: Array, precisions: Array, groups: Array | None
     def work(rows: slice) -> None:
         out[rows] = values[rows]
         ids = np.zeros(rows.stop - rows.start, np.int32) if groups is None else groups[rows]
-        hashes = _patterns(out[rows], ids)
-        gappy = np.flatnonzero(hashes)
-        _fill(out[rows], gappy[np.argsort(hashes[gappy])], ids, means, precisions)
+        found = np.empty(len(ids), dtype=np.uint64)
+        if (count := _patterns(out[rows], ids, found)) < 0:
+            screen(frozen(out[rows]), NO_WEIGHTS, rows.start, None)  # Raises, naming the cell.
+        _fill(out[rows], np.sort(found[:count]).astype(np.uint32), ids, means, precisions)
 
     run(work, spans(len(values), max(_CHUNK_CELLS // values.shape[1], 1024)))
     return out

@@ -10,7 +10,7 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.numerics.jit import kernel
 
-_QUOTE, _SPACE, _TAB, _RETURN = b'" \t\r'
+_QUOTE, _SPACE, _TAB, _RETURN, _NEWLINE = b'" \t\r\n'
 _STRIDE = 4096
 
 
@@ -18,8 +18,7 @@ class Records(NamedTuple):
     ends: Array  # The offset just past each complete record.
     widths: Array  # Its number of cells, or 0 if they are all empty.
     lines: int  # The line breaks in those records, quoted ones too.
-    quoted: bool  # Whether some cell is in quotes.
-    stray: int  # The offset of the first quote that does not enclose a cell, or −1.
+    irregular: bool  # Whether a quote stands anywhere but at the two ends of a cell.
 
 
 @kernel
@@ -34,14 +33,12 @@ def _is_empty(text: Array, start: int, stop: int, delimiter: int, several: bool)
 
 
 @kernel
-def _scan(
-    text: Array, delimiter: int, newline: int, ends: Array, widths: Array
-) -> tuple[int, int, bool, int]:
+def _scan(text: Array, delimiter: int, ends: Array, widths: Array) -> tuple[int, int, bool]:
     wanted = np.zeros(256, dtype=np.uint64)
-    wanted[delimiter] = wanted[newline] = wanted[_QUOTE] = 1
+    wanted[delimiter] = wanted[_NEWLINE] = wanted[_QUOTE] = 1
     marks = np.empty(_STRIDE + 1, dtype=np.uint32)
     count = lines = all_lines = record = cell = 0
-    width, inside, quoted, closed, stray = 1, False, False, -2, -1
+    width, inside, closed, irregular = 1, False, -2, False
     for start in range(0, len(text), _STRIDE):
         found = np.uint64(0)
         for offset in range(np.uint64(start), np.uint64(min(start + _STRIDE, len(text)))):
@@ -49,14 +46,16 @@ def _scan(
             found += wanted[text[offset]]
         for mark in range(found):
             at, byte = int(marks[mark]), text[marks[mark]]
-            all_lines += byte == newline
+            all_lines += byte == _NEWLINE
             if byte == _QUOTE:
                 if inside:
+                    after = text[min(at + 1, len(text) - 1)]
                     inside, closed = False, at
+                    irregular |= after != delimiter and after not in (_QUOTE, _RETURN, _NEWLINE)
                 elif at == cell or at == closed + 1:
-                    inside = quoted = True
-                elif stray < 0:
-                    stray = at
+                    inside = True
+                else:
+                    inside, irregular = _is_empty(text, cell, at, delimiter, False), True
             elif inside:
                 continue
             elif byte == delimiter:
@@ -66,12 +65,25 @@ def _scan(
                 empty = empty and _is_empty(text, record, at, delimiter, width > 1)
                 ends[count], widths[count] = at + 1, 0 if empty else width
                 count, lines, width, record, cell = count + 1, all_lines, 1, at + 1, at + 1
-    return count, lines, quoted, stray if stray < record else -1
+    return count, lines, irregular
 
 
-def find_records(text: bytes, delimiter: int, newline: int) -> Records:
+def find_records(text: bytes, delimiter: int) -> Records:
     """The complete records of `text`, which starts at the start of one."""
     data = np.frombuffer(text, dtype=np.uint8)
-    ends, widths = np.empty((2, np.count_nonzero(data == newline)), dtype=np.int32)
-    count, lines, quoted, stray = _scan(data, delimiter, newline, ends, widths)
-    return Records(ends[:count], widths[:count], lines, quoted, stray)
+    ends, widths = np.empty((2, np.count_nonzero(data == _NEWLINE)), dtype=np.int32)
+    count, lines, irregular = _scan(data, delimiter, ends, widths)
+    return Records(ends[:count], widths[:count], lines, irregular)
+
+
+@kernel
+def _lone_returns(text: Array) -> int:
+    count = np.uint32(text[-1] == _RETURN)
+    for at in range(np.uint64(len(text) - 1)):
+        count |= np.uint32((text[at] == _RETURN) & (text[at + np.uint64(1)] != _NEWLINE))
+    return int(count)
+
+
+def has_lone_return(text: bytes) -> bool:
+    """Whether a line of a text that is not empty ends in CR alone."""
+    return bool(_lone_returns(np.frombuffer(text, dtype=np.uint8)))

@@ -6,7 +6,7 @@ formula, whose large terms are cancelled on paper, and a small error term. All f
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 
 import numpy as np
 from scipy import special
@@ -37,10 +37,24 @@ def patched(
         return values
     values = np.array(values)
     where = np.broadcast_to(where, values.shape)
+    where = np.nonzero(where) if where.ndim else where  # Faster than a mask for each argument.
     values[where] = function(*(np.broadcast_to(x, values.shape)[where] for x in arguments))
     return values[()]
 
 
+def _unrepeated(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """Evaluate a parameter that was broadcast from one value just once."""
+
+    @wraps(function)
+    def evaluate(x: Array) -> Array:
+        if isinstance(x, np.ndarray) and x.size > 1 and not any(x.strides):
+            return np.broadcast_to(function(x.flat[0]), x.shape)
+        return function(x)
+
+    return evaluate
+
+
+@_unrepeated
 def stirling_error(x: Array) -> Array:
     """ln Γ(x) − [(x − ½) ln x − x + ½ ln 2π], about 1 / 12x."""
     inverse = 1 / np.maximum(x, 10.0)
@@ -106,6 +120,7 @@ def log_gamma_step(base: Array, step: Array) -> Array:
     return (base - 0.5) * log_growth(base, step) - step + correction
 
 
+@_unrepeated
 def log_peak(x: Array) -> Array:
     """x ln x − x − ln Γ(x + 1): the log mass of Poisson(x) at x. It is 0 at 0."""
     result = -stirling_error(x) - (np.log(x) + LOG_2PI) / 2
@@ -125,6 +140,7 @@ def log_peak_of_counts(counts: Array) -> Array:
     return patched(peaks, ~(counts < len(table)), log_peak, counts)
 
 
+@_unrepeated
 def _log_gamma_peak(x: Array) -> Array:
     """x ln x − x − ln Γ(x)."""
     return (np.log(x) - LOG_2PI) / 2 - stirling_error(x)

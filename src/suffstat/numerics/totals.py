@@ -8,9 +8,9 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.errors import CellError, overflow
 from suffstat.numerics.codes import NO_GROUPS, Codes
-from suffstat.numerics.gaps import INFINITE, checked_weights
+from suffstat.numerics.gaps import INFINITE, NO_WEIGHTS, checked_weights
 from suffstat.numerics.gather import CHUNK_CELLS, chunks
-from suffstat.numerics.jit import inlined, kernel, summing_kernel
+from suffstat.numerics.jit import frozen, inlined, kernel, summing_kernel
 from suffstat.numerics.special import deviance, log_peak_of_counts
 from suffstat.numerics.threads import run, spans
 
@@ -35,16 +35,17 @@ def _add_plain(values: Array, totals: Array, are_trials: bool, out: Array) -> bo
     if len(totals):
         for i in range(len(values)):
             count = np.float64(values[i, 0])
-            faults += not _possible(count, totals[i], are_trials)
+            total = np.float64(totals[i])
+            faults += not (_possible(count, total, are_trials) & (total >= 0))
             counts += count
-            rest += _less(totals[i], count * are_trials)
+            rest += _less(total, count * are_trials)
     else:
         for i in range(len(values)):
             count = np.float64(values[i, 0])
             faults += not _possible(count, 1.0, are_trials)
             counts += count
         rest = len(values) - counts * are_trials
-    if faults or rest != rest:
+    if faults or not rest < np.inf:
         return False
     out[0, WEIGHT] += len(values)
     out[0, COUNT] += counts
@@ -96,7 +97,7 @@ def _by_chunk(
     n: int, shape: tuple[int, ...], add: Callable[[slice, Array], None], step: int
 ) -> Array:
     """The sum of arrays of `shape`, to which add(rows, array) has added each block of rows."""
-    tasks = chunks(n, max(CHUNK_CELLS, 4 * shape[0]), int(np.prod(shape)))
+    tasks = chunks(n, max(2 * CHUNK_CELLS, 4 * shape[0]), int(np.prod(shape)))
     parts = np.zeros((len(tasks), *shape))
 
     @np.errstate(all="ignore")
@@ -119,16 +120,19 @@ def sum_counts(
     are_trials = word == "trials"
 
     def add(rows: slice, out: Array) -> None:
-        counts, sizes = values[rows], checked_weights(totals, rows, word)
-        if groups is None and weights is None and _add_plain(counts, sizes, are_trials, out):
+        counts, given = values[rows], NO_WEIGHTS if totals is None else frozen(totals[rows])
+        if groups is None and weights is None and _add_plain(counts, given, are_trials, out):
             return
+        sizes = checked_weights(totals, rows, word)
         where = (NO_GROUPS, 0) if groups is None else (groups.ids[rows], groups.low)
         row = _add(counts, sizes, checked_weights(weights, rows), *where, are_trials, out)
         if row >= 0:
             total = sizes[row] if len(sizes) else None
             raise CellError(_impossible(float(counts[row, 0]), total, word), rows.start + row)
 
-    return _by_chunk(len(values), (1 if groups is None else len(groups.labels), 4), add, 2 * _BLOCK)
+    return _by_chunk(
+        len(values), (1 if groups is None else len(groups.labels), 4), add, 2 * CHUNK_CELLS
+    )
 
 
 @kernel

@@ -104,6 +104,14 @@ class Counts(Summary):
         np.add.at(state.T, np.concatenate([[0], 1 + at]), self._state.T)
         return type(self)(state, labels, closed)
 
+    def _saved(self) -> dict[str, Any]:
+        return {"state": self._state, "labels": self._labels, "closed": self._closed}
+
+    def _is_sound(self) -> bool:
+        return self._state.shape[-1] == 1 + len(union(self._labels)) == 1 + len(
+            self._labels
+        ) and bool((self._state >= 0).all())
+
     def _fade(self, state: Array, factor: float) -> None:
         state[..., 1:] *= factor
 

@@ -48,6 +48,9 @@ class Events(Summary):
         """Of the rows, at the rate events / exposure."""
         return self._state[..., _FIT][()]
 
+    def _is_sound(self) -> bool:
+        return self._state.shape[-1] == _FIT + 1 and bool((self._state[..., :_FIT] >= 0).all())
+
     def _fade(self, state: Array, factor: float) -> None:
         state[..., WEIGHT:] *= factor
 

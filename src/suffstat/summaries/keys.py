@@ -1,6 +1,6 @@
 """The keys of groups: when two are the same, whatever type each source gave them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,11 @@ def integers_if_all(text: pl.Series) -> pl.Series:
     return numbers if whole else text
 
 
+def each_column(function: Callable[[pl.Series], pl.Series], frame: pl.DataFrame) -> pl.DataFrame:
+    """The columns go in unnamed, since Polars takes a name such as "*" for a pattern."""
+    return pl.DataFrame({column.name: function(column.alias("")) for column in frame})
+
+
 def _tidy(keys: pl.Series) -> pl.Series:
     if keys.dtype == pl.Object:
         return pl.Series(keys.name, [None if x is None else str(x) for x in keys], pl.String)
@@ -30,7 +35,7 @@ def _tidy(keys: pl.Series) -> pl.Series:
 
 def tidy(keys: pl.DataFrame) -> pl.DataFrame:
     """One type for all integers, also those that a gap turned into floats; text for mixed kinds."""
-    return pl.DataFrame([_tidy(column) for column in keys])
+    return each_column(_tidy, keys)
 
 
 def _parsed(text: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -49,14 +54,14 @@ def _parsed(text: pl.Series, dtype: pl.DataType) -> pl.Series:
     return values.set(values.cast(pl.String).ne_missing(text), None)
 
 
-def _stacked(columns: list[pl.Series]) -> pl.Series:
+def _stacked(name: str, columns: list[pl.Series]) -> pl.Series:
     kinds = [column.dtype for column in columns if column.null_count() < len(column)]
     others = [kind for kind in kinds if kind != pl.String]
     common = kinds[0] if kinds else pl.String()
     if len(set(others)) > 1:
         if not (all(k.is_numeric() for k in others) or all(k.is_temporal() for k in others)):
             found = " and ".join(sorted({str(kind) for kind in others}))
-            raise InputError(f"the key {columns[0].name!r} has values of the types {found}")
+            raise InputError(f"the key {name!r} has values of the types {found}")
         empty = [pl.DataFrame(schema={"key": kind}) for kind in others]
         common = pl.concat(empty, how="vertical_relaxed").dtypes[0]
     elif others:
@@ -75,7 +80,7 @@ def align(tables: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Array]]:
     """The distinct keys of all the tables, and where each table's rows are among them."""
     first = tables[0]
     columns = {
-        name: _stacked([table.to_series(j).alias(name) for table in tables])
+        name: _stacked(name, [table.to_series(j).alias("") for table in tables])
         for j, name in enumerate(first.columns)
     }
     codes = encode_rows(columns)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from suffstat._types import Array
 from suffstat.errors import InputError, overflow
 from suffstat.numerics.arrays import as_array, as_floats, as_numbers, checked
-from suffstat.numerics.cholesky import outer
+from suffstat.numerics.cholesky import diagonal, outer
 from suffstat.numerics.codes import Codes
 from suffstat.numerics.gaps import Gaps
 from suffstat.numerics.gather import gather_grouped, gather_moments
@@ -137,6 +137,12 @@ class Moments(Summary):
         cells = (2 + at[:, None]) * dim + at
         index = np.concatenate([range(ORIGIN), ORIGIN + np.r_[at, dim + at, cells.ravel()]])
         return self._like(np.take(self._state, index, axis=-1))
+
+    def _is_sound(self) -> bool:
+        whole = self.dim > 0 and self._state.shape[-1] == state_size(self.dim)
+        return whole and bool(
+            (self._state[..., :ORIGIN] >= 0).all() & (diagonal(self.scatter) >= 0).all()
+        )
 
     def _check_like(self, other: Self) -> None:
         if other._state.shape[-1] != self._state.shape[-1]:

@@ -50,6 +50,24 @@ class Summary(ABC):
     def _fade(self, state: Array, factor: float) -> None:
         """Scale the weight of the data in a copy of the state."""
 
+    def _saved(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {"state": self._state}
+
+    @abstractmethod
+    def _is_sound(self) -> bool:
+        """Whether the rows have a length and signs that this kind of summary can have."""
+
+    def _checked(self) -> Self:
+        """For a summary from a file: kernels trust a summary's shape."""
+        if (
+            self._state.ndim not in (1, 2)
+            or not np.isfinite(self._state).all()
+            or not self._is_sound()
+        ):
+            raise ValueError("its summary is not one that data can give")
+        return self
+
     def _has_rows(self) -> bool:
         n = self.n
         return bool(n.any() if n.ndim else n)

@@ -1,0 +1,70 @@
+"""What stands between a command and the user's files: no overwriting, one update at a time."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import suffstat as ss
+
+
+def check_targets(inputs: Iterable[str], output: str | None, save: str | None = None) -> None:
+    """Refuse to write over an input, a model with a table, or anything else with a model."""
+    from suffstat.io.model_file import is_model
+
+    if output and save and os.path.realpath(output) == os.path.realpath(save):
+        raise ss.InputError("--output and --save name the same file")
+    if output and os.path.isfile(output):
+        read = (path for pattern in inputs for path in ss.File(pattern).matches())
+        if is_model(output) or any(os.path.samefile(output, path) for path in read):
+            raise ss.InputError(f"{output} is an input or a model, and will not be overwritten")
+    if save and os.path.isfile(save) and os.path.getsize(save) and not is_model(save):
+        raise ss.InputError(f"{save} is not a model file, and will not be overwritten")
+    for path in filter(None, (output, save)):
+        if os.path.isdir(path) or not os.path.isdir(os.path.dirname(os.path.abspath(path))):
+            raise ss.InputError(
+                f"cannot write {path}: it is a folder, or its folder does not exist"
+            )
+
+
+@contextmanager
+def locked(path: str | None) -> Iterator[None]:
+    """Hold a model file from reading it to saving it; another command waits its turn."""
+    if path is None:
+        yield
+        return
+    from filelock import FileLock
+
+    folder, name = os.path.split(os.path.realpath(path))
+    with FileLock(os.path.join(folder, f".{name}.lock")):
+        yield
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    """On a terminal, show how much of each long file is read."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    from suffstat.cli.text import printable
+    from suffstat.io.files import progress
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task("", total=None)
+
+    def report(file: ss.File, share: float | None) -> None:
+        bar.update(task, description=printable(str(file)), completed=share or 0, total=share and 1)
+        if share != 1:
+            bar.start()
+
+    token = progress.set(report)
+    try:
+        yield
+    finally:
+        progress.reset(token)
+        if bar.live.is_started:
+            bar.stop()

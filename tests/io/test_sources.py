@@ -1,0 +1,180 @@
+"""Frames, streams and the files that are not text."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import xlsxwriter
+from catalogue import same_tables
+from helpers import B, close
+
+import suffstat as ss
+from suffstat.io import batches, columnar
+
+FRAME = pl.DataFrame(
+    {
+        "key": list("ababab"),
+        "x": [1, 2, 4, 7, 3, 3],
+        "y": [0.5, 1e-12 / 3, 2, 1, 8, 5],
+        "w": [1, 2, 1, 3, 1, 1],
+    },
+)
+ROLES = {"columns": ["x", "y"], "by": "key", "weights": "w"}
+
+
+def written(suffix, write):
+    def make(folder):
+        write(folder / f"data{suffix}")
+        return str(folder / f"data{suffix}")
+
+    return make
+
+
+def halves(folder):
+    FRAME[:3].write_csv(folder / "part[1].csv")
+    FRAME[3:, ::-1].write_parquet(folder / "part[2].parquet")
+    return folder
+
+
+SOURCES = {
+    "pandas": lambda _: FRAME.to_pandas(),
+    "pandas, nullable": lambda _: FRAME.to_pandas().convert_dtypes(),
+    "pandas, arrow": lambda _: FRAME.to_pandas(use_pyarrow_extension_array=True),
+    "pandas, objects": lambda _: FRAME.to_pandas().astype(object),
+    "pandas, categories": lambda _: FRAME.to_pandas().astype({"key": "category"}),
+    "polars, lazy": lambda _: FRAME.lazy(),
+    "polars, chunks": lambda _: pl.concat([FRAME[:1], FRAME[1:]], rechunk=False),
+    "polars, decimals": lambda _: FRAME.cast({"x": pl.Decimal(9, 2), "key": pl.Enum(["b", "a"])}),
+    "arrow": lambda _: FRAME.to_arrow(),
+    "arrow batch": lambda _: FRAME.to_arrow().to_batches()[0],
+    "arrow reader": lambda _: FRAME.to_arrow().to_reader(2),
+    "dict": lambda _: FRAME.to_dict(as_series=False),
+    "records": lambda _: FRAME.to_numpy(structured=True),
+    "iterator": lambda _: FRAME.iter_slices(4),
+    "list of frames": lambda _: [FRAME[:0], FRAME[:2].to_pandas(), FRAME[2:]],
+    "parquet": written(".parquet", FRAME.write_parquet),
+    "json lines": written(".jsonl", FRAME.write_ndjson),
+    "xlsx": written(".xlsx", FRAME.write_excel),
+    "npy": written(".npy", lambda path: np.save(path, FRAME.to_numpy(structured=True))),
+    "glob": lambda folder: halves(folder) / "part*",
+    "list of paths": lambda folder: [str(path) for path in sorted(halves(folder).iterdir())],
+}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_every_source_gives_the_same_model(source, tmp_path, monkeypatch):
+    monkeypatch.setattr(columnar, "_PIECE_CELLS", 16)
+    model = ss.Gaussian().fit(SOURCES[source](tmp_path), **ROLES)
+    expected = ss.Gaussian().fit(FRAME, **ROLES)
+    same_tables(model.table(), expected.table(), 1e-13)
+    close(model.log_pdf(SOURCES[source](tmp_path)), expected.log_pdf(FRAME))
+    scored = model.score_table(SOURCES[source](tmp_path))
+    assert scored["key"].to_list() == FRAME["key"].to_list()
+
+
+def test_a_long_frame_is_read_in_blocks(monkeypatch):
+    monkeypatch.setattr(batches, "_BATCH_CELLS", 512)
+    rows = np.random.default_rng(0).normal(size=(2000, 2))
+    frame, weights, by = pl.DataFrame(rows), np.arange(2000) % 3, np.arange(2000) // 700
+    model, plain = (ss.Gaussian().fit(x, weights=weights, by=by) for x in (frame, rows))
+    close(model.cov, plain.cov)
+    close(model.log_pdf(frame, by=by), plain.log_pdf(rows, by=by))
+    frame[1500, 1] = np.inf
+    with pytest.raises(ss.InputError, match="row 1500, column 'column_1'"):
+        ss.Gaussian().fit(frame)
+
+
+def test_nulls_of_every_library():
+    for column in (
+        pd.Series([1, None, 3], dtype="Int64"),
+        pl.Series([1, None, 3]),
+        pa.array([1, None, 3]),
+    ):
+        for data in (
+            column,
+            pa.table({"x": [1, None, 3]}),
+            pd.DataFrame({"x": pd.Series([1, pd.NA, 3], dtype="Int64")}),
+        ):
+            model = ss.BayesNormal().fit(data)
+            assert (model.n, model.n_missing, model.posterior.mean) == (2, 1, 2)
+    for truths in (pl.Series([True, None]), pd.Series([True, None], dtype="boolean")):
+        for data in (truths, truths.to_frame()):
+            assert ss.BayesBernoulli().fit(data).table()["n", "n_missing", "successes"].rows() == [
+                (1, 1, 1)
+            ]
+    for long in (
+        pl.Series([2**60 + 1, None]),
+        pd.Series([2**60 + 1, None], dtype="Int64"),
+        pa.array([2**60 + 1, None]),
+    ):
+        with pytest.raises(ss.InputError, match="cannot hold"):
+            ss.BayesNormal().fit(long)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (FRAME, "numbers are needed in 'key'"),
+        ([[1, 2], [3]], "rows of one length"),
+        ([[1, 2], [3, "4"]], "row 1, column 1: '4' is not a number"),
+        (B * 1j, "real numbers"),
+        (np.zeros((2, 2), "datetime64[s]"), "real numbers"),
+        (np.zeros((2, 2, 2)), "one or two dimensions"),
+        (object(), "not a number"),
+        ("nowhere/*.csv", "there is no file"),
+        ("https://example.invalid/data.csv", "only local files"),
+    ],
+)
+def test_data_that_cannot_be_read(data, cause):
+    with pytest.raises(ss.InputError, match=cause):
+        ss.Gaussian().fit(data)
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".npy", ".xlsx", ".jsonl", ".csv.gz"])
+def test_a_file_that_is_not_what_its_name_says(tmp_path, suffix):
+    (tmp_path / f"data{suffix}").write_text("x,y\n1,2\n")
+    with pytest.raises(ss.InputError, match=f"data{suffix}"):
+        ss.Gaussian().fit(tmp_path / f"data{suffix}")
+
+
+def test_npy(tmp_path):
+    np.save(tmp_path / "rows.npy", np.asfortranarray(B, ">f4"))
+    close(ss.Gaussian().fit(tmp_path / "rows.npy").mean, [2, 1.5])
+    assert ss.BayesNormal().fit(tmp_path / "rows.npy", columns="x1").posterior.mean == 1.5
+    np.save(tmp_path / "pickled.npy", np.array([None]))
+    with pytest.raises(ss.InputError, match="numbers or text"):
+        ss.BayesNormal().fit(tmp_path / "pickled.npy")
+
+
+def test_a_wide_file_needs_no_summary(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(6, 200_000))
+    np.save(tmp_path / "wide.npy", rows)
+    close(ss.PCA(2).fit(tmp_path / "wide.npy").components_, ss.PCA(2).fit(rows).components_)
+
+
+def test_workbooks(tmp_path):
+    def fit(last, second_sheet=("notes",), **options):
+        with xlsxwriter.Workbook(
+            tmp_path / "book.xlsx", {"default_date_format": "yyyy-mm-dd"}
+        ) as book:
+            sheet, day = book.add_worksheet("data"), datetime.date(2020, 1, 2)
+            rows = [["Report"], [], ["day", "x"], *[[day, 1]] * 1100, [], [day, "NA"]]
+            for at, row in enumerate(rows, 1):
+                sheet.write_row(at, 1, row)
+            sheet.write(len(rows) + 1, 1, day)
+            sheet.write(len(rows) + 1, 2, *last)
+            book.add_worksheet("other").write_row(0, 0, second_sheet)
+        return ss.BayesNormal().fit(
+            ss.File(tmp_path / "book.xlsx", **options), columns="x", by="day"
+        )
+
+    assert fit([" 1 "]).table()["day", "n", "n_missing"].rows() == [("2020-01-02", 1101, 1)]
+    for last in (["n.d."], ["=1/0", None, "#DIV/0!"]):
+        with pytest.raises(ss.InputError, match=r"book\.xlsx, line 1107, column 'x'.*not a number"):
+            fit(last)
+    with pytest.raises(ss.InputError, match="--sheet"):
+        fit([1], ("day", "x"))
+    assert fit([1], ("day", "x"), sheet="data").n == 1101

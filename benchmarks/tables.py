@@ -47,7 +47,7 @@ def group_race(frame, by="key"):
     query = QUERY.format("readings").replace("key", by if isinstance(by, str) else ", ".join(by))
     peers = {
         "Polars": lambda: aggregated(frame, by),
-        "DuckDB": lambda: database.execute(query).to_arrow_table(),
+        "DuckDB": lambda: database.sql(query).to_arrow_table(),
         "pandas": lambda: pandas.groupby(by, sort=False)["x"].agg(["count", "mean", "var"]),
     }
     return Race(lambda: ss.BayesNormal().fit(frame, by=by).summary, peers, check_groups)

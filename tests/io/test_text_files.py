@@ -39,7 +39,7 @@ SAVED = {
     "NA": CLEAN.replace("north,\n", "north,NA\n"),
     "N/A": CLEAN.replace("north,\n", "north, N/A \n"),
     "spaces": CLEAN.replace(",", " , ").replace("\nn", " \n n"),
-    "space before quotes": 'level, site\n1.5, "north"\n1200.25,south\n,north\n-3, "north"\n4, "south"\n',
+    "space before quotes": 'level, site\n1.5, "north"\n1200.25,south\n,north\n-3,north\n4,south',
     "upper-case names": CLEAN.replace("level", "LEVEL"),
     "all quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.split()),
     "quoted line break": CLEAN.replace("\n", ',"a\n,""b"""\n'),

@@ -1,5 +1,6 @@
 """The `suffstat` command: arguments in, tables out."""
 
+import gc
 import os
 import sys
 import warnings
@@ -39,3 +40,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def entry() -> None:
+    """The process. Collecting garbage among the imports, and again at exit, is a fifth of a run."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

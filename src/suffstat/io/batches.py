@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _BATCH_CELLS = 1 << 21
-_ROWS_PER_GROUP = 8  # A batch grows with its groups, so that it outweighs their summary.
+_ROWS_PER_GROUP = 12  # A batch grows with its groups, so that it outweighs their summary.
 _FLOAT = np.dtype(np.float64)
 
 
@@ -232,7 +232,10 @@ class _Cutter:
         start = 0
         while True:
             step = max(_BATCH_CELLS // table.width, _ROWS_PER_GROUP * self.groups, 256)
-            stop = min(start + step, table.n_rows) if copies else table.n_rows
+            if not table.copies and len(self.keys or table.names.by or ()) == 1:
+                step = max(step, 4 * _BATCH_CELLS)  # Only the codes take room, at 4 bytes a row.
+            last = not copies or table.n_rows - start <= step + step // 4
+            stop = table.n_rows if last else start + step
             yield self.batch(table, slice(start, stop))
             if (start := stop) == table.n_rows:
                 break

@@ -4,9 +4,9 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import chain
 from typing import IO
 
 import numpy as np
@@ -19,6 +19,7 @@ from suffstat.io.file import File
 from suffstat.io.header import Header, distinct, find_layout
 from suffstat.io.request import Request
 from suffstat.numerics.records import find_records, has_lone_return
+from suffstat.numerics.threads import ahead
 
 CHUNK_BYTES = 1 << 23
 LONGEST_ROW = 1 << 26
@@ -141,6 +142,7 @@ def _chunks(source: IO[bytes], file: File) -> Iterator[bytes]:
     """The text as UTF-8, in which every line, the last too, ends in LF or CRLF."""
     stream, last = utf8(source, file), _NEWLINE
     while chunk := stream.read(CHUNK_BYTES):
+        chunk += stream.readline(_SAMPLE_BYTES)  # Most chunks then end with a row, sparing copies.
         while chunk.endswith(b"\r") and (following := stream.read(1)):
             chunk += following
         if b"\r" in chunk and has_lone_return(chunk):
@@ -163,19 +165,32 @@ def _sample(text: bytes) -> str:
     return sample
 
 
-def read_delimited(source: IO[bytes], file: File, request: Request) -> Iterator[TextTable]:
-    chunks = _chunks(source, file)
-    start = b"".join(islice(chunks, 2)).removeprefix(codecs.BOM_UTF8)
-    delimiter, header = find_layout(_sample(start), file, request.hints())
-    parser, rest, line = Parser(file, request, header, delimiter), b"", header.last_line + 1
-    for chunk in chain([start.split(_NEWLINE, header.last_line)[-1]], chunks):
+def _pieces(chunks: Iterable[bytes], line: int, delimiter: str, width: int) -> Iterator[Piece]:
+    rest = b""
+    for chunk in chunks:
         text = rest + chunk
-        piece = Piece(text, line, delimiter, len(header.names))
+        piece = Piece(text, line, delimiter, width)
         rest, line = text[piece.size :], line + piece.lines
         if len(rest) > LONGEST_ROW:
-            raise InputError(
-                f"line {line}: this row does not end within {LONGEST_ROW >> 20} MB; is a quote left open?"
-            )
-        yield parser.table(piece)
+            limit = f"{LONGEST_ROW >> 20} MB"
+            raise InputError(f"line {line}: this row does not end within {limit}; is a quote open?")
+        yield piece
     if rest:
         raise InputError(f"line {line}: this row does not end; a quote is left open")
+
+
+def read_delimited(source: IO[bytes], file: File, request: Request) -> Iterator[TextTable]:
+    chunks = _chunks(source, file)
+    start = next(chunks, b"")
+    if len(start) < CHUNK_BYTES:  # The whole file, but perhaps for its last line break.
+        start += next(chunks, b"")
+    start = start.removeprefix(codecs.BOM_UTF8)
+    delimiter, header = find_layout(_sample(start), file, request.hints())
+    parser = Parser(file, request, header, delimiter)
+    chunks = chain([start.split(_NEWLINE, header.last_line)[-1]], chunks)
+    del start
+    # Reading, parsing and summarising overlap, each on a thread of its own.
+    with closing(
+        ahead(_pieces(chunks, header.last_line + 1, delimiter, len(header.names)))
+    ) as pieces:
+        yield from ahead(map(parser.table, pieces))

@@ -35,7 +35,7 @@ class File:
         except LookupError:
             raise InputError(f"there is no text encoding {self.encoding!r}") from None
         mark = self.delimiter
-        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
             raise InputError(f"the delimiter must be one ASCII character, not {mark!r}")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")

@@ -57,6 +57,22 @@ class Table:
         return labels
 
 
+def _has_long_integers(series: Any) -> bool:
+    """A series of integers with a null comes as floats, already rounded."""
+    if isinstance(series, np.ndarray | list | tuple | float):
+        return False
+    import narwhals as nw
+
+    if hasattr(series, "__arrow_c_array__"):
+        import polars as pl
+
+        series = pl.Series(series)
+    column = nw.from_native(series, series_only=True, pass_through=True)
+    if not isinstance(column, nw.Series) or not column.dtype.is_integer() or column.count() == 0:
+        return False
+    return bool(max(-int(column.min()), int(column.max())) > EXACT_INTEGERS)
+
+
 def _shifted(error: CellError, rows: slice, columns: slice) -> CellError:
     column = error.column if isinstance(error.column, str) else error.column + (columns.start or 0)
     return CellError(error.problem, error.row + (rows.start or 0), column)
@@ -79,6 +95,8 @@ class ArrayTable(Table):
             self.copies = not isinstance(self._data, np.ndarray)
             return
         array = as_array(data)
+        if array.dtype.kind == "f" and _has_long_integers(data):
+            raise InputError(TOO_LONG)
         self.ndim = array.ndim
         if array.ndim > 2:
             raise InputError(f"the data must have one or two dimensions, not shape {array.shape}")
@@ -120,6 +138,9 @@ class FrameTable(Table):
         self._columns = names.columns or ()
         self.n_rows, self.width = len(frame), len(self._columns)
         self._types = frame.schema
+        self.copies = (
+            self.width > 1 or kind == "label" or not _is_array(frame.get_column(self._columns[0]))
+        )
         wrong = [name for name in names.numbers(kind) if not _holds_numbers(self._types[name])]
         if wrong and self.n_rows:
             found = listing({str(self._types[name].base_type()) for name in wrong})
@@ -173,6 +194,14 @@ class FrameTable(Table):
         if isinstance(native := self._frame.to_native(), pl.DataFrame):
             return native[rows]
         return pl.DataFrame({str(name): self.labels(name, rows) for name in self._types})
+
+
+def _is_array(column: Any) -> bool:
+    """Whether NumPy can see a column where it lies."""
+    native = column.to_native()
+    if hasattr(native, "n_chunks"):
+        return bool(column.dtype.is_float() and native.n_chunks() == 1 and not native.has_nulls())
+    return getattr(native, "dtype", None) in KERNEL_TYPES
 
 
 def _holds_numbers(kind: Any) -> bool:

@@ -17,6 +17,7 @@ from suffstat.models.learning import gather
 from suffstat.models.state import BLANK, State, result
 from suffstat.numerics.arrays import single
 from suffstat.numerics.gaps import Gaps
+from suffstat.numerics.threads import run, spans
 from suffstat.summaries.categories import identity
 from suffstat.summaries.ledger import Entry, Ledger
 from suffstat.summaries.moments import Moments
@@ -25,6 +26,7 @@ from suffstat.summaries.summary import Summary
 if TYPE_CHECKING:
     import polars as pl
 
+_TABLE_FLOATS = 1 << 18  # A larger summary is tabled in blocks, on threads and in the cache.
 Missing = Literal["skip", "error"]
 Backend = Literal["polars", "pandas", "pyarrow"]
 Faults = list[tuple[Array, str]]  # Where there is no answer, and why; the first that holds is told.
@@ -230,10 +232,20 @@ class Model(ABC):
                 f"the groups are {listing(self.groups, 6)}" if self.groups else "the model has none"
             )
             raise UnknownGroupError(f"there is no group {key!r}; {known}")
-        model, state = copy.copy(self), self._state
-        model._state = State(
-            Ledger((Entry(self.summary[position]),)), state.names._replace(by=None), state.faded
-        )
+        return self._part(position)
+
+    def _part(self, groups: int | slice) -> Self:
+        model, state, keys = copy.copy(self), self._state, self._keys
+        if keys is not None and isinstance(groups, slice):
+            model._state = State(
+                Ledger.of_total(Entry(self.summary[groups], keys[groups])), state.names, state.faded
+            )
+        else:
+            model._state = State(
+                Ledger.of_total(Entry(self.summary[groups])),
+                state.names._replace(by=None),
+                state.faded,
+            )
         return model
 
     def _answered(self) -> Array:
@@ -250,12 +262,26 @@ class Model(ABC):
 
     def table(self, level: float = 0.95, backend: Backend = "polars") -> Any:
         """The results as a frame, with intervals at `level`. A group with no answer is null."""
-        from suffstat.models.report import exported, results_table
+        import polars as pl
 
-        labels, columns = self._columns(single(level, "level", "strictly between 0 and 1"))
+        from suffstat.models.report import exported
+
+        level = single(level, "level", "strictly between 0 and 1")
+        size = 0 if self._keys is None else self.summary._state.size
+        if size <= _TABLE_FLOATS:
+            return exported(self._table(level), backend)
+        blocks = spans(len(self.n), _TABLE_FLOATS * len(self.n) // size)
+        return exported(
+            pl.concat(run(lambda groups: self._part(groups)._table(level), blocks)), backend
+        )
+
+    def _table(self, level: float) -> pl.DataFrame:
+        from suffstat.models.report import results_table
+
+        labels, columns = self._columns(level)
         counts = {"n": self.n, "n_missing": self.n_missing}
         notes = [] if self._keys is None else self._faults()
-        return exported(results_table(self._keys, labels, counts, columns, notes), backend)
+        return results_table(self._keys, labels, counts, columns, notes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, all or nothing. `suffstat.load` reads it."""

@@ -8,7 +8,8 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import InputError
-from suffstat.numerics.jit import frozen, inlined, kernel
+from suffstat.numerics.jit import frozen, kernel
+from suffstat.numerics.numbering import number_texts, number_words
 from suffstat.numerics.threads import run, spans
 
 if TYPE_CHECKING:
@@ -47,58 +48,11 @@ def extremes(values: Array) -> tuple[int, int]:
     return min(low for low, _ in found), max(high for _, high in found)
 
 
-@inlined
-def _slot(key: np.uint64, bits: int) -> np.uint64:
-    mixed = (key ^ (key >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-    return mixed >> np.uint64(64 - bits)
-
-
-@kernel
-def _insert(
-    keys: Array, start: int, table: Array, bits: int, count: int, index: Array, firsts: Array
-) -> tuple[int, int]:
-    """Number keys from `start` until `firsts` is full. Returns the next row and the count.
-
-    A row of `table` is (key, number + 1), with 0 for a free slot.
-    """
-    mask = np.uint64(len(table) - 1)
-    for i in range(start, len(keys)):
-        key = keys[i]
-        slot = _slot(key, bits)
-        while table[slot, 1] and table[slot, 0] != key:
-            slot = (slot + np.uint64(1)) & mask
-        if not table[slot, 1]:
-            if count == len(firsts):
-                return i, count
-            firsts[count] = i
-            count += 1
-            table[slot, 0], table[slot, 1] = key, count
-        index[i] = table[slot, 1] - np.uint64(1)
-    return len(keys), count
-
-
-def _number(keys: Array) -> tuple[Array, Array]:
-    """Number 64-bit keys in order of appearance: each row's number, each number's first row."""
-    keys = frozen(np.ascontiguousarray(keys).view(np.uint64))
-    index, firsts = np.empty(len(keys), dtype=np.uint32), np.empty(0, dtype=np.int64)
-    row = count = 0
-    bits = min(15, len(keys).bit_length() + 3)
-    while row < len(keys):
-        table = np.zeros((1 << bits, 2), dtype=np.uint64)
-        known, firsts = firsts, np.empty(len(table) // (8 if bits < 19 else 2), dtype=np.int64)
-        _insert(frozen(keys[known]), 0, table, bits, 0, np.empty(count, np.uint32), firsts)
-        firsts[:count] = known
-        row, count = _insert(keys, row, table, bits, count, index, firsts)
-        bits += 2 if bits < 21 else 1
-    return frozen(index), firsts[:count]
-
-
 def distinct_rows(*columns: Array) -> tuple[Array, Array]:
     """Number the rows of float64 columns: each row's number, and each number's first row."""
-    ids, firsts = _number(columns[0])
+    ids, firsts = number_words(columns[0])
     for column in columns[1:]:
-        ids, firsts = _number(ids.astype(np.uint64) << np.uint64(32) | _number(column)[0])
+        ids, firsts = number_words(ids.astype(np.uint64) << np.uint64(32) | number_words(column)[0])
     return ids, firsts
 
 
@@ -110,8 +64,8 @@ def _encode_integers(values: Array, slots: int) -> Codes:
         if high - low < min(slots, 2 * len(values) + 256) and high < 1 << 62:
             index = values.view(np.int64) if values.dtype == np.uint64 else values
             return Codes(frozen(index), low, pl.Series(np.arange(low, high + 1)))
-    index, firsts = _number(values if values.itemsize == 8 else values.astype(np.int64))
-    return Codes(index, 0, pl.Series(values[firsts]))
+    index, firsts = number_words(values if values.itemsize == 8 else values.astype(np.int64))
+    return Codes(frozen(index), 0, pl.Series(values[firsts]))
 
 
 def _encode_objects(values: list[Any]) -> Codes:
@@ -129,10 +83,10 @@ def _encode_hashes(values: pl.Series, seed: int = 0) -> Codes:
     """Number the hashes, then confirm that no two labels shared one."""
     hashes, blocks = np.empty(len(values), dtype=np.uint64), spans(len(values), _CHUNK)
     run(lambda rows: np.copyto(hashes[rows], values[rows].hash(seed).to_numpy()), blocks)
-    index, firsts = _number(hashes)
+    index, firsts = number_words(hashes)
     labels = values.gather(firsts).rechunk()
     if all(run(lambda rows: labels.gather(index[rows]).equals(values[rows]), blocks)):
-        return Codes(index, 0, labels)
+        return Codes(frozen(index), 0, labels)
     return _encode_hashes(values, seed + 1)
 
 
@@ -149,13 +103,16 @@ def encode(values: Array | pl.Series, slots: int = 1 << 21) -> Codes:
     if values.dtype.is_float():
         values = values.fill_nan(None)
     stored = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()
+    if values.dtype == pl.String:
+        index, firsts = number_texts(values)
+        return Codes(frozen(index), 0, values.gather(firsts).rechunk())
     if values.has_nulls() or not stored.dtype.is_integer() or stored.dtype == pl.Int128:
         codes = _encode_hashes(values)
     elif values.dtype.is_integer():
         codes = _encode_integers(stored.to_numpy(), slots)
     else:  # Categories, dates and booleans are stored as integers, not all of them valid.
-        index, firsts = _number(stored.to_numpy().astype(np.int64, copy=False))
-        codes = Codes(index, 0, values.gather(firsts))
+        index, firsts = number_words(stored.to_numpy().astype(np.int64, copy=False))
+        codes = Codes(frozen(index), 0, values.gather(firsts))
     if isinstance(values.dtype, pl.Categorical | pl.Enum):
         return codes._replace(labels=codes.labels.cast(pl.String))
     return codes

@@ -63,6 +63,8 @@ def gather_grouped(values: Array, weights: Array | None, codes: Codes, gaps: Gap
             chunk, chunk_weights = values[rows], checked_weights(weights, rows)
             if add(chunk, chunk_weights, codes.ids[rows], codes.low, parts[index]):
                 screen(chunk, chunk_weights, rows.start, gaps)
+        if dim == 1:
+            states.settle_sums(parts[index])
 
     run(work, range(len(tasks)))
     result = _folded(parts, dim)

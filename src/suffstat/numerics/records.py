@@ -6,12 +6,13 @@ Polars parses the cells, but it pads short rows, overlooks long ones and knows n
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from suffstat._types import Array
 from suffstat.numerics.jit import kernel
+from suffstat.numerics.machine import matches
 
 _QUOTE, _SPACE, _TAB, _RETURN, _NEWLINE = b'" \t\r\n'
-_STRIDE = 4096
 
 
 class Records(NamedTuple):
@@ -34,18 +35,23 @@ def _is_empty(text: Array, start: int, stop: int, delimiter: int, several: bool)
 
 @kernel
 def _scan(text: Array, delimiter: int, ends: Array, widths: Array) -> tuple[int, int, bool]:
-    wanted = np.zeros(256, dtype=np.uint64)
-    wanted[delimiter] = wanted[_NEWLINE] = wanted[_QUOTE] = 1
-    marks = np.empty(_STRIDE + 1, dtype=np.uint32)
     count = lines = all_lines = record = cell = 0
     width, inside, closed, irregular = 1, False, -2, False
-    for start in range(0, len(text), _STRIDE):
-        found = np.uint64(0)
-        for offset in range(np.uint64(start), np.uint64(min(start + _STRIDE, len(text)))):
-            marks[found] = offset  # Listing the marks first leaves no branch for each byte.
-            found += wanted[text[offset]]
-        for mark in range(found):
-            at, byte = int(marks[mark]), text[marks[mark]]
+    padded = np.zeros(64, dtype=np.uint8)
+    for start in range(0, len(text), 64):
+        block = np.uint64(text.ctypes.data) + np.uint64(start)
+        if start + 64 > len(text):
+            for at in range(start, len(text)):
+                padded[at - start] = text[at]
+            block = np.uint64(padded.ctypes.data)
+        marks = (
+            matches(block, np.uint8(delimiter))
+            | matches(block, np.uint8(_NEWLINE))
+            | matches(block, np.uint8(_QUOTE))
+        )
+        while marks:
+            at = start + int(trailing_zeros(marks))
+            byte, marks = text[np.uint64(at)], marks & (marks - np.uint64(1))
             all_lines += byte == _NEWLINE
             if byte == _QUOTE:
                 if inside:
@@ -65,13 +71,21 @@ def _scan(text: Array, delimiter: int, ends: Array, widths: Array) -> tuple[int,
                 empty = empty and _is_empty(text, record, at, delimiter, width > 1)
                 ends[count], widths[count] = at + 1, 0 if empty else width
                 count, lines, width, record, cell = count + 1, all_lines, 1, at + 1, at + 1
-    return count, lines, irregular
+    return count + padded[0] * 0, lines, irregular  # `padded` must live until here.
+
+
+@kernel
+def _count_lines(text: Array) -> int:
+    count = np.uint32(0)
+    for at in range(len(text)):
+        count = np.uint32(count + np.uint32(text[at] == _NEWLINE))
+    return int(count)
 
 
 def find_records(text: bytes, delimiter: int) -> Records:
     """The complete records of `text`, which starts at the start of one."""
     data = np.frombuffer(text, dtype=np.uint8)
-    ends, widths = np.empty((2, np.count_nonzero(data == _NEWLINE)), dtype=np.int32)
+    ends, widths = np.empty((2, _count_lines(data)), dtype=np.int32)
     count, lines, irregular = _scan(data, delimiter, ends, widths)
     return Records(ends[:count], widths[:count], lines, irregular)
 

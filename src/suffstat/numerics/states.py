@@ -5,10 +5,13 @@ remainder, with origin its nearest float: at a large offset, one float alone wou
 difference between two means.
 """
 
+from typing import Any
+
 import numpy as np
 
 from suffstat._types import Array
 from suffstat.numerics.jit import inlined, kernel
+from suffstat.numerics.machine import prefetch
 
 MISSING, WEIGHT, ORIGIN = 0, 1, 2
 
@@ -79,30 +82,77 @@ def fold_states(parts: Array, dim: int) -> bool:
     return finite
 
 
+@inlined
+def _settle(states: Array, g: int | np.uint64) -> None:
+    """Turn the sums about the origin, of deviations and their squares, into a proper state."""
+    total = states[g, ORIGIN + 1]
+    shift = total / states[g, WEIGHT] if total else 0.0
+    states[g, ORIGIN], states[g, ORIGIN + 1] = _moved(states[g, ORIGIN], shift)
+    states[g, ORIGIN + 2] -= total * shift
+
+
+@inlined
+def _unsettle(states: Array, g: np.uint64) -> None:
+    states[g, ORIGIN + 2] += states[g, WEIGHT] * states[g, ORIGIN + 1] ** 2
+    states[g, ORIGIN + 1] *= states[g, WEIGHT]
+
+
+@kernel
+def settle_sums(states: Array) -> None:
+    for g in range(np.uint64(len(states))):
+        _settle(states, g)
+
+
+@inlined
+def _magnitude(weight: float) -> Any:
+    """This changes as a weight leaves 0, and as it reaches 32, 512, 8192, ... or 2, 1/8, ..."""
+    return (np.float64(weight * 0.0625).view(np.uint64) >> np.uint64(54)) - np.uint64(weight == 0)
+
+
 @kernel
 def add_values(values: Array, weights: Array, codes: Array, low: int, states: Array) -> int:
-    """Add one column's values to the groups codes − low. Returns the count of unusable rows."""
-    skipped = 0
+    """Add one column to sums for the groups codes − low. Returns the count of unusable rows.
+
+    The sums are about an origin, which moves to the mean each time that a group's weight has grown
+    sixteenfold, so they cancel by that much at most. `settle_sums` must follow the last call.
+    """
+    skipped, far = 0, len(states) > 1 << 14
     for i in range(len(values)):
+        if far:
+            ahead = np.uint64(states.ctypes.data) + np.uint64(
+                40 * (codes[min(i + 24, len(codes) - 1)] - low)
+            )
+            prefetch(ahead + np.uint64(8))
+            prefetch(ahead + np.uint64(32))
         g, value = np.uint64(codes[i] - low), np.float64(values[i, 0])
-        new = weights[i] if len(weights) else 1.0
-        if value * 0.0 + new * 0.0 != 0 and new != 0:
+        new, old = weights[i] if len(weights) else 1.0, states[g, WEIGHT]
+        gap, total = value - states[g, ORIGIN], old + new
+        same = _magnitude(total) == _magnitude(old) or (old == 1 and new == 1)
+        if same and abs(gap) < np.inf:
+            states[g, WEIGHT] = total
+            states[g, ORIGIN + 1] += new * gap
+            states[g, ORIGIN + 2] += new * gap * gap
+        elif new == 0:
+            continue
+        elif value * 0.0 + new * 0.0 != 0:
             states[g, MISSING] += 1
             skipped += 1
-        elif new > 0:
-            old = states[g, WEIGHT]
-            total = states[g, WEIGHT] = old + new
-            share = new / total
+        elif old == 0:
+            states[g, WEIGHT], states[g, ORIGIN] = new, value
+        else:
+            _settle(states, g)
             states[g, ORIGIN], states[g, ORIGIN + 1], gap = _blend(
-                states[g, ORIGIN], states[g, ORIGIN + 1], value, 0.0, share, old / total
+                states[g, ORIGIN], states[g, ORIGIN + 1], value, 0.0, new / total, old / total
             )
-            states[g, ORIGIN + 2] += gap * (gap * (old * share))
+            states[g, WEIGHT] = total
+            states[g, ORIGIN + 2] += gap * (gap * (old * (new / total)))
+            _unsettle(states, g)
     return skipped
 
 
 @kernel
 def add_rows(values: Array, weights: Array, codes: Array, low: int, states: Array) -> int:
-    """`add_values` for several columns, a third as fast on one."""
+    """As `add_values`, for several columns. Each row leaves a proper state (Welford's update)."""
     dim, skipped = values.shape[1], 0
     gaps, start = np.empty(dim), ORIGIN + 2 * dim
     for i in range(len(values)):

@@ -6,9 +6,11 @@ by its size alone, so no result depends on the number of threads.
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -130,3 +132,16 @@ def run_blas(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[
         return run(function, tasks)
     with one_blas_thread:
         return run(function, tasks)
+
+
+def ahead(items: Iterator[Result]) -> Generator[Result, None, None]:
+    """The same items, each after the second made on another thread while the last is in use."""
+    yield from islice(items, 2)
+    if thread_count() == 1:
+        yield from items
+        return
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(list, islice(items, 1))
+        while made := coming.result():
+            coming = pool.submit(list, islice(items, 1))
+            yield made.pop()

@@ -49,6 +49,13 @@ class Ledger:
         self._entries, self._recent, self._floats = entries, recent, floats
         self._total: Entry | None = None
 
+    @classmethod
+    def of_total(cls, entry: Entry) -> Ledger:
+        """For an entry whose keys are known to be in order."""
+        ledger = cls((entry,))
+        ledger._total = entry
+        return ledger
+
     @property
     def first(self) -> Entry:
         """An entry with the shape of all the others, at no cost."""

@@ -1,0 +1,176 @@
+"""A hash table that numbers 64-bit keys, or texts, in order of first appearance.
+
+Texts are read where Polars keeps them, as Arrow's string views: two words each, which hold the
+length and either the whole text (up to 12 bytes) or its start and where the rest lies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.numerics.jit import frozen, inlined, kernel
+from suffstat.numerics.machine import prefetch, word_at
+from suffstat.numerics.threads import run, spans, thread_count
+
+if TYPE_CHECKING:
+    import polars as pl
+
+U = np.uint64
+_LOW, _HALF, _ONE, _EIGHT, _INLINE = U(0xFFFFFFFF), U(32), U(1), U(8), U(12)
+_NULL = U(0xFFFFFFFF00000000)  # As a view, no text has it: its length is 0, yet it has bytes.
+_TILE = 128
+_NO_BUFFERS = frozen(np.empty(0, dtype=U))
+_LEAST_SHARE = 1 << 17
+
+Words = tuple[Array, Array]  # The keys, (n, 1) or (n, 2), and the addresses of a text's buffers.
+
+
+@inlined
+def _mixed(state: Any, word: Any) -> Any:
+    product = (state ^ word) * U(0x9E3779B97F4A7C15)
+    return product ^ (product >> _HALF)
+
+
+@inlined
+def _differ(first: Any, second: Any, length: Any) -> Any:
+    """Whether two texts of more than eight bytes differ."""
+    changed, at = word_at(first + length - _EIGHT) ^ word_at(second + length - _EIGHT), U(0)
+    while at + _EIGHT < length:
+        changed |= word_at(first + at) ^ word_at(second + at)
+        at += _EIGHT
+    return changed != 0
+
+
+@kernel
+def _insert(
+    words: Array, buffers: Array, table: Array, count: int, ids: Array, firsts: Array, row: int
+) -> tuple[int, int]:
+    """Number keys while `firsts` has room; returns how many were done, and the count of numbers.
+
+    A slot is (first word, second word or a long text's address, hash << 32 | number + 1).
+    """
+    is_text, mask, large = words.shape[1] == 2, U(len(table) - 1), len(table) > 1 << 16
+    tails, hashes = np.empty(_TILE, U), np.empty(_TILE, U)
+    for start in range(0, len(words), _TILE):
+        size = min(_TILE, len(words) - start)
+        if count + size > len(firsts):
+            return start, count
+        for j in range(U(size)):
+            head = words[U(start) + j, 0]
+            tail, length = (words[U(start) + j, 1], head & _LOW) if is_text else (U(0), U(0))
+            mixed = _mixed(U(0), head)
+            if length > _INLINE:
+                tail, at = buffers[tail & _LOW] + (tail >> _HALF), U(0)
+                while at + _EIGHT < length:
+                    mixed = _mixed(mixed, word_at(tail + at))
+                    at += _EIGHT
+                mixed = _mixed(mixed, word_at(tail + length - _EIGHT))
+            else:
+                mixed = _mixed(mixed, tail)
+            tails[j], hashes[j] = tail, (mixed * U(0xBF58476D1CE4E5B9)) >> _HALF
+            if large:
+                prefetch(U(table.ctypes.data) + U(24) * (hashes[j] & mask))
+        for j in range(U(size if large and len(buffers) else 0)):
+            prefetch(table[hashes[j] & mask, 1])
+        for j in range(U(size)):
+            head, tail, slot = words[U(start) + j, 0], tails[j], hashes[j] & mask
+            length = head & _LOW if is_text else U(0)
+            while table[slot, 2]:
+                if table[slot, 0] == head and table[slot, 2] >> _HALF == hashes[j]:
+                    stored = table[slot, 1]
+                    if stored == tail or (length > _INLINE and not _differ(stored, tail, length)):
+                        break
+                slot = (slot + _ONE) & mask
+            if not table[slot, 2]:
+                firsts[count] = row + start + np.int64(j)
+                count += 1
+                table[slot, 0], table[slot, 1], table[slot, 2] = (
+                    head,
+                    tail,
+                    hashes[j] << _HALF | U(count),
+                )
+            ids[U(start) + j] = (table[slot, 2] & _LOW) - _ONE
+    return len(words), count
+
+
+@kernel
+def _move(old: Array, new: Array) -> None:
+    mask = U(len(new) - 1)
+    for i in range(len(old)):
+        if old[i, 2]:
+            slot = (old[i, 2] >> _HALF) & mask
+            while new[slot, 2]:
+                slot = (slot + _ONE) & mask
+            new[slot, 0], new[slot, 1], new[slot, 2] = old[i, 0], old[i, 1], old[i, 2]
+
+
+@kernel
+def _renumber(ids: Array, numbers: Array) -> None:
+    for i in range(len(ids)):
+        ids[i] = numbers[ids[i]]
+
+
+def _number_pieces(pieces: Iterable[Words], ids: Array) -> Array:
+    """Fill `ids`, and return the first row of each number."""
+    table, firsts = np.zeros((0, 3), dtype=U), np.empty(0, dtype=np.int64)
+    row = count = 0
+    for words, buffers in pieces:
+        while len(words):
+            done, count = _insert(words, buffers, table, count, ids[row:], firsts, row)
+            words, row = words[done:], row + done
+            if len(words):  # A small table is kept sparse, so that most keys are found at once.
+                size = len(table) * (4 if len(table) < 1 << 21 else 2) or (
+                    1024 if len(ids) < 4096 else 1 << 13
+                )
+                old, table = table, np.zeros((size, 3), dtype=U)
+                _move(old, table)
+                firsts = np.resize(firsts[:count], size // 4 if size < 1 << 19 else size * 5 // 8)
+    return firsts[:count]
+
+
+def _number(keys: Any, pieces: Callable[[Any], Iterable[Words]]) -> tuple[Array, Array]:
+    """Each thread numbers a share; numbering the shares' first keys then joins them."""
+    ids = np.empty(len(keys), dtype=np.uint32)
+    if len(keys) < 2 * _LEAST_SHARE or (threads := thread_count()) == 1:
+        return ids, _number_pieces(pieces(keys), ids)
+    shares = spans(len(keys), max(-(-len(keys) // threads), _LEAST_SHARE))
+    found = run(lambda rows: rows.start + _number_pieces(pieces(keys[rows]), ids[rows]), shares)
+    rows = np.concatenate(found)
+    numbers = np.empty(len(rows), dtype=np.uint32)
+    firsts = rows[_number_pieces(pieces(keys[rows]), numbers)]
+    parts = np.split(numbers, np.cumsum([len(part) for part in found]))
+    run(lambda share: _renumber(ids[shares[share]], parts[share]), range(1, len(shares)))
+    return ids, firsts
+
+
+def number_words(keys: Array) -> tuple[Array, Array]:
+    """For a vector of 64-bit values: each row's number, and each number's first row."""
+    return _number(
+        keys, lambda part: [(frozen(np.ascontiguousarray(part).view(U)[:, None]), _NO_BUFFERS)]
+    )
+
+
+def _views(texts: pl.Series) -> Iterator[Words]:
+    """The Series stays alive, and so do the texts that the table points at, until this ends."""
+    import nanoarrow
+
+    for array in list(nanoarrow.c_array_stream(texts)):
+        if array.schema.format != "vu":
+            raise TypeError(f"expected string views from Polars, not {array.schema.format}")
+        rows, view = slice(array.offset, array.offset + len(array)), array.view()
+        words = np.frombuffer(view.buffer(1), dtype=U).reshape(-1, 2)[rows]
+        if array.null_count:  # The view under a null may hold anything.
+            valid = np.unpackbits(np.frombuffer(view.buffer(0), dtype=np.uint8), bitorder="little")[
+                rows
+            ]
+            words = np.where(valid[:, None], words, _NULL)
+        yield frozen(words), frozen(np.array(array.buffers[2:-1], dtype=U))
+
+
+def number_texts(texts: pl.Series) -> tuple[Array, Array]:
+    """`number_words` for a Series of strings. Null is a key like any other."""
+    return _number(texts, _views)

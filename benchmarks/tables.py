@@ -34,8 +34,8 @@ def aggregated(frame, by="key"):
     return frame.lazy().group_by(by).agg(n=x.count(), mean=x.mean(), var=x.var()).collect()
 
 
-def check_groups(summary, peer):
-    peer = peer.sort(peer.columns[:-3])
+def check_groups(model, peer):
+    summary, peer = model.summary, peer.sort(peer.columns[:-3])
     close(summary.n, peer["n"])
     close(summary.mean[:, 0], peer["mean"])
     close(summary.scatter[:, 0, 0], peer["var"].fill_null(0) * (peer["n"] - 1))
@@ -50,7 +50,7 @@ def group_race(frame, by="key"):
         "DuckDB": lambda: database.sql(query).to_arrow_table(),
         "pandas": lambda: pandas.groupby(by, sort=False)["x"].agg(["count", "mean", "var"]),
     }
-    return Race(lambda: ss.BayesNormal().fit(frame, by=by).summary, peers, check_groups)
+    return Race(lambda: ss.BayesNormal().fit(frame, by=by), peers, check_groups)
 
 
 # A summary of a million groups is 40 MB, and a fit may hold a few.
@@ -69,6 +69,19 @@ def group_race(frame, by="key"):
 @tables("`BayesNormal.fit(by=)`, 20M rows, 1,000 integer keys", 2, 2 * 10**7, 1000, None)
 def grouped_fit(n, groups, keys):
     return group_race(readings(n, groups, keys))
+
+
+@tables("the same with its keys sorted, as `table()` needs them", 1, memory=64 + 5 * 56)
+def sorted_text_keys():
+    frame, database = readings(10**7, 10**6, as_text), duckdb.connect()
+    database.register("readings", frame.to_arrow())
+    peers = {
+        "Polars": lambda: aggregated(frame).sort("key"),
+        "DuckDB": lambda: database.sql(QUERY.format("readings") + " order by key").to_arrow_table(),
+    }
+    return Race(
+        lambda: ss.BayesNormal().fit(frame, by="key").n, peers, lambda n, peer: close(n, peer["n"])
+    )
 
 
 @tables("`table()`, 1M groups of 3 to 60 rows", 5, memory=64 + 3 * 48)

@@ -17,6 +17,7 @@ from suffstat.errors import (
 )
 
 if TYPE_CHECKING:
+    from suffstat import plot as plot
     from suffstat.distributions.beta import Beta as Beta
     from suffstat.distributions.beta_binomial import BetaBinomial as BetaBinomial
     from suffstat.distributions.categorical import Categorical as Categorical
@@ -85,12 +86,14 @@ __all__ += _HOMES
 
 
 def __dir__() -> list[str]:
-    return sorted(__all__)
+    return sorted([*__all__, "plot"])
 
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
+        if name == "plot":
+            return import_module("suffstat.plot")
         if name not in _HOMES:
             raise AttributeError(f"module 'suffstat' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f"suffstat.{_HOMES[name]}"), name)

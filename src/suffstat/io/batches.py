@@ -226,16 +226,28 @@ class _Cutter:
         batch.keys, batch.rows = self._keys(table, rows), rows
         return batch
 
+    def _least_rows(self, table: Table) -> int:
+        """A batch is as long as can be, given what must be made for each of its rows."""
+        by, start = table.names.by or (), slice(0, 1 << 16)
+        if table.copies or len(self.keys or by) > 1 or table.n_rows < _BATCH_CELLS // table.width:
+            return max(_BATCH_CELLS // table.width, 256)
+        first = [
+            *(keys[start] for keys in self.keys.values()),
+            *(table.labels(x, start) for x in by),
+        ]
+        if first and not (
+            np.asarray(first[0][:1]).dtype.kind in "iu" and np.ptp(np.asarray(first[0])) < 1 << 21
+        ):
+            return 4 * _BATCH_CELLS  # The codes take 4 bytes a row, unless they are the keys.
+        return table.n_rows
+
     def batches(self, table: Table) -> Iterator[Batch]:
         self.check_lengths(self.before + table.n_rows, at_end=False)
-        copies = table.copies or self.keys or table.names.by
+        least = self._least_rows(table)
         start = 0
         while True:
-            step = max(_BATCH_CELLS // table.width, _ROWS_PER_GROUP * self.groups, 256)
-            if not table.copies and len(self.keys or table.names.by or ()) == 1:
-                step = max(step, 4 * _BATCH_CELLS)  # Only the codes take room, at 4 bytes a row.
-            last = not copies or table.n_rows - start <= step + step // 4
-            stop = table.n_rows if last else start + step
+            step = max(least, _ROWS_PER_GROUP * self.groups)
+            stop = table.n_rows if table.n_rows - start <= step + step // 4 else start + step
             yield self.batch(table, slice(start, stop))
             if (start := stop) == table.n_rows:
                 break

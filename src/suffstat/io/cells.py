@@ -140,5 +140,7 @@ class TextTable(FrameTable):
 
     def cleaned(self, labels: pl.Series, are_keys: bool) -> pl.Series:
         """A key spelled NA is a key (it may be Namibia); a category spelled so is a gap."""
+        if are_keys and labels.str.contains("^[!-~](?:[ -~]*[!-~])?$").all():
+            return integers_if_all(labels)
         labels = labels.str.strip_chars().str.normalize("NFC")
         return integers_if_all(labels.set(labels.is_in([""] if are_keys else GAPS), None))

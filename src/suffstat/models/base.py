@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
+import suffstat
 from suffstat._types import Array
 from suffstat.errors import InputError, NotFittedError, UndefinedError, UnknownGroupError, listing
 from suffstat.io.batches import Batch
@@ -282,6 +283,10 @@ class Model(ABC):
         counts = {"n": self.n, "n_missing": self.n_missing}
         notes = [] if self._keys is None else self._faults()
         return results_table(self._keys, labels, counts, columns, notes)
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """The natural picture of this model: `suffstat.plot.model`, which lists the options."""
+        return suffstat.plot.model(self, ax=ax, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, all or nothing. `suffstat.load` reads it."""

@@ -63,7 +63,11 @@ def warn_of(gaps: Gaps, names: Names) -> None:
 def _in_use(summary: Any, keys: Any) -> Entry:
     """Without the keys that no row had: coding integers leaves such."""
     used = (summary.n > 0) | (summary._state[:, 0] > 0)
-    return Entry(summary, keys) if used.all() else Entry(summary[used], keys.filter(used))
+    return (
+        Entry(summary, keys)
+        if used.all()
+        else Entry(summary[np.flatnonzero(used)], keys.filter(used))
+    )
 
 
 def _summarised(model: Any, batch: Batch, gaps: Gaps) -> Entry:

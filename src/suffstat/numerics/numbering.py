@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.numerics.jit import frozen, inlined, kernel
+from suffstat.numerics.jit import frozen, kernel
 from suffstat.numerics.machine import prefetch, word_at
 from suffstat.numerics.threads import run, spans, thread_count
 
@@ -29,13 +29,13 @@ _LEAST_SHARE = 1 << 17
 Words = tuple[Array, Array]  # The keys, (n, 1) or (n, 2), and the addresses of a text's buffers.
 
 
-@inlined
+@kernel
 def _mixed(state: Any, word: Any) -> Any:
     product = (state ^ word) * U(0x9E3779B97F4A7C15)
     return product ^ (product >> _HALF)
 
 
-@inlined
+@kernel
 def _differ(first: Any, second: Any, length: Any) -> Any:
     """Whether two texts of more than eight bytes differ."""
     changed, at = word_at(first + length - _EIGHT) ^ word_at(second + length - _EIGHT), U(0)
@@ -46,55 +46,84 @@ def _differ(first: Any, second: Any, length: Any) -> Any:
 
 
 @kernel
+def _finished(mixed: Any) -> Any:
+    return (mixed * U(0xBF58476D1CE4E5B9)) >> _HALF
+
+
+@kernel
+def _hash_tile(
+    words: Array, width: int, buffers: Array, heads: Array, tails: Array, hashes: Array
+) -> None:
+    """The two words and the hash of each key. A long text's second word becomes its address."""
+    size = len(words) // width
+    if width == 1:
+        for j in range(size):
+            heads[j], tails[j], hashes[j] = words[j], 0, _finished(_mixed(U(0), words[j]))
+        return
+    for j in range(size):
+        heads[j], tails[j] = words[2 * j], words[2 * j + 1]
+    for j in range(size):
+        hashes[j] = _finished(_mixed(_mixed(U(0), heads[j]), tails[j]))
+    for j in range(size if len(buffers) else 0):
+        length = heads[j] & _LOW
+        if length > _INLINE:
+            text, at, mixed = buffers[tails[j] & _LOW] + (tails[j] >> _HALF), U(0), heads[j]
+            while at + _EIGHT < length:
+                mixed = _mixed(mixed, word_at(text + at))
+                at += _EIGHT
+            tails[j], hashes[j] = text, _finished(_mixed(mixed, word_at(text + length - _EIGHT)))
+
+
+@kernel
 def _insert(
-    words: Array, buffers: Array, table: Array, count: int, ids: Array, firsts: Array, row: int
+    words: Array,
+    width: int,
+    buffers: Array,
+    table: Array,
+    count: int,
+    ids: Array,
+    firsts: Array,
+    row: int,
 ) -> tuple[int, int]:
     """Number keys while `firsts` has room; returns how many were done, and the count of numbers.
 
-    A slot is (first word, second word or a long text's address, hash << 32 | number + 1).
+    A slot is (first word, second word, hash << 32 | number + 1).
     """
-    is_text, mask, large = words.shape[1] == 2, U(len(table) - 1), len(table) > 1 << 16
-    tails, hashes = np.empty(_TILE, U), np.empty(_TILE, U)
-    for start in range(0, len(words), _TILE):
-        size = min(_TILE, len(words) - start)
+    mask, large, n = U(len(table) - 1), len(table) > 1 << 16, len(words) // width
+    heads, tails, hashes = np.empty(_TILE, U), np.empty(_TILE, U), np.empty(_TILE, U)
+    for start in range(0, n, _TILE):
+        size = min(_TILE, n - start)
         if count + size > len(firsts):
             return start, count
-        for j in range(U(size)):
-            head = words[U(start) + j, 0]
-            tail, length = (words[U(start) + j, 1], head & _LOW) if is_text else (U(0), U(0))
-            mixed = _mixed(U(0), head)
-            if length > _INLINE:
-                tail, at = buffers[tail & _LOW] + (tail >> _HALF), U(0)
-                while at + _EIGHT < length:
-                    mixed = _mixed(mixed, word_at(tail + at))
-                    at += _EIGHT
-                mixed = _mixed(mixed, word_at(tail + length - _EIGHT))
-            else:
-                mixed = _mixed(mixed, tail)
-            tails[j], hashes[j] = tail, (mixed * U(0xBF58476D1CE4E5B9)) >> _HALF
-            if large:
-                prefetch(U(table.ctypes.data) + U(24) * (hashes[j] & mask))
-        for j in range(U(size if large and len(buffers) else 0)):
+        _hash_tile(
+            words[width * start : width * (start + size)], width, buffers, heads, tails, hashes
+        )
+        for j in range(size if large else 0):
+            slot = U(table.ctypes.data) + U(24) * (hashes[j] & mask)
+            prefetch(slot)
+            prefetch(slot + U(40))
+        for j in range(size if large and len(buffers) else 0):
             prefetch(table[hashes[j] & mask, 1])
-        for j in range(U(size)):
-            head, tail, slot = words[U(start) + j, 0], tails[j], hashes[j] & mask
-            length = head & _LOW if is_text else U(0)
-            while table[slot, 2]:
-                if table[slot, 0] == head and table[slot, 2] >> _HALF == hashes[j]:
-                    stored = table[slot, 1]
-                    if stored == tail or (length > _INLINE and not _differ(stored, tail, length)):
-                        break
+        for j in range(size):
+            head, tail, slot = heads[j], tails[j], hashes[j] & mask
+            entry = table[slot, 2]
+            while entry and (table[slot, 0] != head or table[slot, 1] != tail):
+                long = width == 2 and table[slot, 0] == head and head & _LOW > _INLINE
+                if (
+                    long
+                    and entry >> _HALF == hashes[j]
+                    and not _differ(table[slot, 1], tail, head & _LOW)
+                ):
+                    break
                 slot = (slot + _ONE) & mask
-            if not table[slot, 2]:
-                firsts[count] = row + start + np.int64(j)
+                entry = table[slot, 2]
+            if not entry:
+                firsts[count] = row + start + j
                 count += 1
-                table[slot, 0], table[slot, 1], table[slot, 2] = (
-                    head,
-                    tail,
-                    hashes[j] << _HALF | U(count),
-                )
-            ids[U(start) + j] = (table[slot, 2] & _LOW) - _ONE
-    return len(words), count
+                entry = hashes[j] << _HALF | U(count)
+                table[slot, 0], table[slot, 1], table[slot, 2] = head, tail, entry
+            ids[U(start + j)] = (entry & _LOW) - _ONE
+    return n, count
 
 
 @kernel
@@ -120,15 +149,21 @@ def _number_pieces(pieces: Iterable[Words], ids: Array) -> Array:
     row = count = 0
     for words, buffers in pieces:
         while len(words):
-            done, count = _insert(words, buffers, table, count, ids[row:], firsts, row)
+            done, count = _insert(
+                words.ravel(), words.shape[1], buffers, table, count, ids[row:], firsts, row
+            )
             words, row = words[done:], row + done
             if len(words):  # A small table is kept sparse, so that most keys are found at once.
                 size = len(table) * (4 if len(table) < 1 << 21 else 2) or (
-                    1024 if len(ids) < 4096 else 1 << 13
+                    1 << 10 if len(ids) < 4096 else 1 << 14
                 )
                 old, table = table, np.zeros((size, 3), dtype=U)
                 _move(old, table)
-                firsts = np.resize(firsts[:count], size // 4 if size < 1 << 19 else size * 5 // 8)
+                known, firsts = (
+                    firsts[:count],
+                    np.empty(size // 4 if size < 1 << 19 else size * 5 // 8, np.int64),
+                )
+                firsts[:count] = known
     return firsts[:count]
 
 

@@ -8,11 +8,13 @@ import polars as pl
 from suffstat._types import Array
 from suffstat.errors import InputError
 from suffstat.numerics.codes import encode_rows
-from suffstat.summaries.categories import PLAIN_INTEGER
+from suffstat.summaries.categories import PLAIN_INTEGER, identity
 
 
 def integers_if_all(text: pl.Series) -> pl.Series:
     """Text as integers if nothing is lost by it: 7 and 12, but not 007."""
+    if len(text) and isinstance(identity(text[0]), str):
+        return text
     numbers = text.cast(pl.Int64, strict=False)
     whole = numbers.null_count() == text.null_count() and text.str.contains(PLAIN_INTEGER).all()
     return numbers if whole else text
@@ -102,5 +104,7 @@ def find(wanted: pl.DataFrame, known: pl.DataFrame) -> Array:
 
 def sort_order(keys: pl.DataFrame) -> Array:
     """The rows in order of their keys, nulls last."""
+    if keys.width == 1:
+        return keys.to_series().alias("").arg_sort(nulls_last=True).to_numpy()
     keys = keys.rename({name: str(j) for j, name in enumerate(keys.columns)})  # Never a pattern.
     return keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series().to_numpy()

@@ -89,7 +89,10 @@ class Summary(ABC):
     def __getitem__(self, groups: Any) -> Self:
         if not self.batch_shape:
             raise InputError("this summary has no groups to index")
-        state = self._state[groups, :]
+        if isinstance(groups, np.ndarray) and groups.dtype.kind in "iu":
+            state = self._state.take(groups, axis=0)  # Several times as fast as indexing.
+        else:
+            state = self._state[groups, :]
         if state.ndim > 2:
             raise InputError("groups are chosen by an integer, a slice or a vector")
         return self._like(state.copy() if state.base is not None else state)

@@ -1,0 +1,5 @@
+"""Figures."""
+
+from typing import Any
+
+model: Any

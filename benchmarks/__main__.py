@@ -14,7 +14,7 @@ import suffstat as ss
 from benchmarks.harness import CASES, extra_memory, seconds
 from suffstat.numerics.threads import thread_count
 
-SUITES = ["core", "family", "tables"]
+SUITES = ["core", "family", "tables", "decisions"]
 
 
 def shown(time):
@@ -29,8 +29,9 @@ def shown(time):
 
 def run(name, target, memory, make):
     race = make()
-    race.check(race.ours(), next(iter(race.peers.values()))())
-    theirs, peer = min((seconds(call), peer) for peer, call in race.peers.items())
+    race.check(race.ours(), next(iter(race.peers.values()), lambda: None)())
+    timed = [(seconds(call), peer) for peer, call in race.peers.items()]
+    theirs, peer = min(timed, default=(race.budget, "(budget)"))
     ours, extra = seconds(race.ours), extra_memory(race.ours)
     ratio = theirs / ours
     heavy = memory is not None and extra is not None and extra > memory

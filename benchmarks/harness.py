@@ -23,6 +23,7 @@ class Race:
     ours: Callable[[], Any]
     peers: dict[str, Callable[[], Any]]
     check: Callable[[Any, Any], None]
+    budget: float | None = None  # In seconds, where there is no peer.
 
 
 def case(suite, name, target, *arguments, memory=64):

@@ -18,6 +18,7 @@ from suffstat.errors import (
 
 if TYPE_CHECKING:
     from suffstat import plot as plot
+    from suffstat.decide.comparison import compare as compare
     from suffstat.distributions.beta import Beta as Beta
     from suffstat.distributions.beta_binomial import BetaBinomial as BetaBinomial
     from suffstat.distributions.categorical import Categorical as Categorical
@@ -78,6 +79,7 @@ _HOMES = {
     "RootInverseGamma": "distributions.root_inverse_gamma",
     "StudentT": "distributions.student_t",
     "Wishart": "distributions.wishart",
+    "compare": "decide.comparison",
     "load": "models.saving",
 }
 

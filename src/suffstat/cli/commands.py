@@ -1,33 +1,67 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import suffstat as ss
 from suffstat.cli.guards import check_targets, locked, progress_bar
-from suffstat.cli.options import Columns, ModelName, Reading, Results, Settings
-from suffstat.cli.text import tell
+from suffstat.cli.options import Columns, Contest, ModelName, Reading, Results, Settings
+from suffstat.cli.pictures import drawn
+from suffstat.cli.text import printable, tell
 from suffstat.errors import listing
+from suffstat.io.atomic import replacing
 
 _SETTINGS, _COLUMNS, _READING, _RESULTS = Settings(), Columns(), Reading(), Results()
+_CONTEST = Contest()
 
 
-def _report(model: Any, level: float, results: Results, save: str | None = None) -> None:
-    """Print a model's table, and save the model. A fault in either leaves no file changed."""
+def _write_picture(path: str, picture: bytes) -> None:
+    with replacing(path) as stream:
+        stream.write(picture)
+
+
+def _report(
+    model: Any,
+    level: float,
+    results: Results,
+    save: str | None = None,
+    contest: Contest | None = None,
+    null: str | None = None,
+    plot: str | None = None,
+) -> None:
+    """Print a model's table, and save the model. A fault in any part leaves no file changed."""
+    from suffstat.cli import verdicts
     from suffstat.cli.output import write
 
     tell(repr(model))
     try:
-        table = model.table(level)
+        table, sentence = (
+            verdicts.comparison(model, contest, level) if contest else (model.table(level), "")
+        )
+        if null is not None:
+            table, sentence = verdicts.against_null(model, table, null)
     except ss.UndefinedError as error:
-        if save is None:
+        if save is None or results.output or plot:
             raise
         model.save(save)
         tell(f"saved, but there is no result yet: {error}")
         return
-    keys = 0 if model._keys is None else model._keys.width
-    write([table], results, keys, before_commit=lambda: save and model.save(save))
+    if getattr(model, "_pools", False):
+        tell(f"the empirical prior is {model.prior!r}")
+    picture = plot and drawn(model, plot, level, contest)
+
+    def commit() -> None:
+        if plot and picture:
+            _write_picture(plot, picture)
+        if save:
+            model.save(save)
+
+    write([table], results, 0 if model._keys is None else model._keys.width, before_commit=commit)
+    if sentence:
+        on_screen = results.output is None and results.format in (None, "table")
+        print(printable(sentence), file=sys.stdout if on_screen else sys.stderr)
 
 
 def fit(
@@ -36,6 +70,10 @@ def fit(
     *files: str,
     level: float = 0.95,
     save: str | None = None,
+    plot: str | None = None,
+    null: str | None = None,
+    compare: bool = False,
+    contest: Contest = _CONTEST,
     columns: Columns = _COLUMNS,
     settings: Settings = _SETTINGS,
     reading: Reading = _READING,
@@ -53,15 +91,25 @@ def fit(
         The probability inside each interval.
     save
         Save the model to this file.
+    plot
+        Draw the model in this .png, .svg or .pdf.
+    null
+        Add the log Bayes factor against this probability, rate or list, or against uniform.
+    compare
+        Print the comparison of the groups in place of the table.
     """
     check_targets(files, results.output, save)
+    check_targets(files, plot, save)
+    comparing = contest if compare or contest != _CONTEST else None
+    if comparing and null:
+        raise ss.InputError("--null and --compare ask for different tables; choose one")
     fitted = settings.model(model)
     with progress_bar():
         fitted.fit(reading.files(files), **columns.of(fitted.fit))
     if columns.column is None and (taken := fitted._state.names.columns):
         tell(f"using the column{'s' * (len(taken) > 1)} {listing(taken, 40)}")
     with locked(save):
-        _report(fitted, level, results, save)
+        _report(fitted, level, results, save, comparing, null, plot)
 
 
 def update(
@@ -131,6 +179,34 @@ def show(model: str, /, *, level: float = 0.95, results: Results = _RESULTS) -> 
     """
     check_targets([model], results.output)
     _report(ss.load(model), level, results)
+
+
+def compare(
+    model: str, /, *, level: float = 0.95, contest: Contest = _CONTEST, results: Results = _RESULTS
+) -> None:
+    """Say which group of a saved model is best, and by how much.
+
+    Parameters
+    ----------
+    level
+        The probability inside each interval.
+    """
+    check_targets([model], results.output)
+    _report(ss.load(model), level, results, contest=contest)
+
+
+def plot(model: str, /, *, output: str, level: float = 0.95) -> None:
+    """Draw a saved model.
+
+    Parameters
+    ----------
+    output
+        A .png, .svg or .pdf.
+    level
+        The probability inside each interval.
+    """
+    check_targets([model], output)
+    _write_picture(output, drawn(ss.load(model), output, level))
 
 
 def _stream(frames: Iterator[Any], inputs: list[str], results: Results) -> None:
@@ -215,4 +291,4 @@ def sample(
     _stream(fitted._sample_frames(count, seed), [model], results)
 
 
-ALL = (fit, update, merge, show, score, transform, sample)
+ALL = (fit, update, merge, show, compare, score, transform, sample, plot)

@@ -46,7 +46,7 @@ class Settings:
     Parameters
     ----------
     prior
-        Such as 'beta(alpha=2,beta=8)' or 'gamma.from_interval(3,8)'.
+        Such as 'beta(alpha=2,beta=8)' or 'gamma.from_interval(3,8)'; or empirical, with --by.
     mean
         For the Normal models: a known mean.
     precision
@@ -188,3 +188,20 @@ class Results:
 
     format: Literal["table", "csv", "json"] | None = None
     output: str | None = None
+
+
+@Parameter(name="*", group="Comparing groups")
+@dataclass(frozen=True, kw_only=True)
+class Contest:
+    """How to compare.
+
+    Parameters
+    ----------
+    control
+        The key of the group to measure the others against. Repeat it if there are several --by.
+    smaller_is_better
+        The best group is the one with the least mean or rate.
+    """
+
+    control: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    smaller_is_better: bool = False

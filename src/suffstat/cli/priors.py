@@ -46,6 +46,8 @@ def numbers(text: str, option: str) -> Any:
 
 def prior(text: str) -> Any:
     """beta(alpha=2, beta=8), or gamma.from_interval(3, 8), as a distribution."""
+    if text.strip().lower() == "empirical":
+        return "empirical"
     head, bracket, rest = text.partition("(")
     family, _, method = head.strip().lower().replace("-", "_").partition(".")
     call = _parsed(f"call{bracket}{rest}", "--prior")

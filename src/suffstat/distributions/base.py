@@ -119,7 +119,7 @@ def shown(value: Any) -> str:
     """A parameter on one short line."""
     array = np.asarray(value)
     if array.ndim == 0:
-        return f"{array:.10g}" if array.dtype.kind == "f" else repr(array.item())
+        return f"{array:.15g}" if array.dtype.kind == "f" else repr(array.item())
     if array.size > 9:
         return f"<{' x '.join(map(str, array.shape))} values>"
     return f"[{', '.join(map(shown, array))}]"

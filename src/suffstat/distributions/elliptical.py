@@ -114,6 +114,15 @@ class Elliptical(Distribution):
     def _distance(self, x: Array) -> Array:
         return np.sqrt(self._squared_distance(x))
 
+    def _oddest(self, x: Array) -> Array:
+        """The coordinate that lies most conditional sds from what the others would predict."""
+        slopes = self._precision / np.sqrt(diagonal(self._precision))[..., None]
+        if self.batch_shape:
+            misses = np.einsum("...ij,...j->...i", slopes, x - self._centre)
+        else:
+            misses = Affine(slopes, self._centre)(x)
+        return np.where(np.isfinite(misses[..., 0]), np.abs(misses).argmax(axis=-1), np.nan)
+
     def _draw_normal(
         self, generator: np.random.Generator, out: Array, stretch: Array | None = None
     ) -> None:

@@ -65,6 +65,10 @@ class Model(ABC):
     def _faults(self) -> Faults:
         return [(self.summary.n == 0, "no usable rows")]
 
+    def _remarks(self) -> Faults:
+        """Notes on groups that do have an answer."""
+        return []
+
     # Learning.
 
     def fit(self, data: Any, *, columns: Any = None, by: Any = None, weights: Any = None) -> Self:
@@ -235,6 +239,10 @@ class Model(ABC):
             raise UnknownGroupError(f"there is no group {key!r}; {known}")
         return self._part(position)
 
+    def _prepare_parts(self) -> None:
+        """Work out, before threads ask for it, what the parts take from the whole."""
+        return
+
     def _part(self, groups: int | slice) -> Self:
         model, state, keys = copy.copy(self), self._state, self._keys
         if keys is not None and isinstance(groups, slice):
@@ -271,6 +279,7 @@ class Model(ABC):
         size = 0 if self._keys is None else self.summary._state.size
         if size <= _TABLE_FLOATS:
             return exported(self._table(level), backend)
+        self._prepare_parts()
         blocks = spans(len(self.n), _TABLE_FLOATS * len(self.n) // size)
         return exported(
             pl.concat(run(lambda groups: self._part(groups)._table(level), blocks)), backend
@@ -281,7 +290,7 @@ class Model(ABC):
 
         labels, columns = self._columns(level)
         counts = {"n": self.n, "n_missing": self.n_missing}
-        notes = [] if self._keys is None else self._faults()
+        notes = [] if self._keys is None else [*self._faults(), *self._remarks()]
         return results_table(self._keys, labels, counts, columns, notes)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:

@@ -1,6 +1,6 @@
 """The probability of a success."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,8 @@ from suffstat.distributions.beta_binomial import BetaBinomial
 from suffstat.io.batches import Batch
 from suffstat.models.base import Backend, Missing
 from suffstat.models.counted import CountModel
-from suffstat.numerics.arrays import checked
+from suffstat.models.pooling.shares import pool_shares
+from suffstat.numerics.arrays import checked, single
 from suffstat.numerics.gaps import Gaps
 from suffstat.numerics.totals import COUNT, MISSING, REST, sum_counts
 from suffstat.summaries.counts import Counts
@@ -32,7 +33,9 @@ class BayesBernoulli(CountModel):
     _summary_type = Counts
     _totals_word = "trials"
 
-    def __init__(self, prior: Beta | None = None, *, missing: Missing = "skip") -> None:
+    def __init__(
+        self, prior: Beta | Literal["empirical"] | None = None, *, missing: Missing = "skip"
+    ) -> None:
         super().__init__(Beta._of(alpha=1, beta=1) if prior is None else prior, Beta, missing)
 
     def fit(
@@ -94,7 +97,18 @@ class BayesBernoulli(CountModel):
         return Counts(state[0] if batch.keys is None else state, _OUTCOMES, closed=True)
 
     def _accept(self, summary: Counts) -> Counts:
+        super()._accept(summary)
         return summary._over(_OUTCOMES, closed=True)
+
+    def _pool(self, data: Counts) -> tuple[Beta, Beta]:
+        prior, posterior = (
+            Beta._of(alpha=x[..., 1], beta=x[..., 0]) for x in pool_shares(data.counts)
+        )
+        return prior, posterior
+
+    def log_bayes_factor(self, null: float) -> Array:
+        """The log evidence for this model over that for the fixed probability `null`."""
+        return self._log_bayes_factor(single(null, "null", "strictly between 0 and 1"))
 
     def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
         lower, upper = self.posterior.interval(level)

@@ -1,17 +1,19 @@
 """The probabilities of several categories."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.categorical import Categorical
+from suffstat.distributions.categorical import Categorical, probabilities
 from suffstat.distributions.dirichlet import Dirichlet
 from suffstat.errors import InputError, NotFittedError, UndefinedError
 from suffstat.models.base import Missing
 from suffstat.models.conjugate import Conjugate
 from suffstat.models.labelled import LabelModel
+from suffstat.models.pooling.shares import pool_shares
 from suffstat.summaries.categories import declared, label_array
 from suffstat.summaries.counts import Counts
 
@@ -28,7 +30,7 @@ class BayesCategorical(LabelModel, Conjugate):
 
     def __init__(
         self,
-        prior: Dirichlet | None = None,
+        prior: Dirichlet | Literal["empirical"] | None = None,
         categories: Iterable[Any] | None = None,
         *,
         missing: Missing = "skip",
@@ -47,7 +49,7 @@ class BayesCategorical(LabelModel, Conjugate):
     @property
     def _size(self) -> int:
         """The number of categories that the prior is for, or 1 if it suits any."""
-        return len(self._prior.concentration)
+        return 1 if self._pools else len(self._prior.concentration)
 
     def _check_size(self, size: int) -> None:
         if self._size not in (1, size):
@@ -57,7 +59,7 @@ class BayesCategorical(LabelModel, Conjugate):
         return super()._settings() | {"categories": self._categories}
 
     def _accept(self, summary: Counts) -> Counts:
-        summary = super()._accept(summary)
+        summary = super()._accept(Conjugate._accept(self, summary))
         if self._size > 1 and not summary._closed:
             known = self._state.ledger and self._state.ledger.first.summary
             if not known:
@@ -93,12 +95,33 @@ class BayesCategorical(LabelModel, Conjugate):
     def _predict(self, belief: Dirichlet) -> Categorical:
         return Categorical._of(prob=belief.predictive().prob, categories=self._labels)
 
-    def _evidence(self, prior: Dirichlet, data: Counts) -> Array:
+    def _pool(self, data: Counts) -> tuple[Dirichlet, Dirichlet]:
+        if len(data._labels) < 2:
+            raise UndefinedError("prior='empirical' needs two or more categories")
+        prior, posterior = (Dirichlet._of(concentration=x) for x in pool_shares(data.counts))
+        return prior, posterior
+
+    def _check_evidence(self) -> None:
         if not self._is_closed:
             raise UndefinedError(
                 "the evidence depends on which labels are possible; pass categories="
             )
-        return super()._evidence(prior, data)
+        super()._check_evidence()
+
+    def log_bayes_factor(self, null: ArrayLike | Mapping[Any, float] | Literal["uniform"]) -> Array:
+        """The log evidence for this model over that for fixed probabilities.
+
+        `null` is "uniform", a vector in the order of `categories`, or a mapping from labels.
+        """
+        size = len(self._labels)
+        if isinstance(null, Mapping):
+            null = Counts.from_counts(null, self._labels).counts
+        prob = probabilities(
+            np.full(size, 1 / size) if isinstance(null, str) and null == "uniform" else null, "null"
+        )
+        if prob.shape != (size,) or not prob.all():
+            raise InputError(f"null must give each of the {size} categories a probability above 0")
+        return self._log_bayes_factor(prob)
 
     def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
         labels, shares = self._labels, self.posterior._marginals

@@ -1,6 +1,6 @@
 """One column of Normal data, with its mean, its precision or both unknown."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from suffstat.distributions.normal_gamma import NormalGamma
 from suffstat.errors import InputError
 from suffstat.models.base import Faults, Missing
 from suffstat.models.conjugate import Conjugate
+from suffstat.models.pooling.means import pool_means, pool_means_and_precisions
+from suffstat.models.pooling.profile import need_groups
+from suffstat.models.pooling.rates import of_squares, pool_rates
 from suffstat.numerics.arrays import single
 from suffstat.summaries.moments import Moments
 
@@ -35,7 +38,7 @@ class BayesNormal(Conjugate):
 
     def __init__(
         self,
-        prior: NormalGamma | Normal | Gamma | None = None,
+        prior: NormalGamma | Normal | Gamma | Literal["empirical"] | None = None,
         *,
         mean: float | None = None,
         precision: float | None = None,
@@ -61,7 +64,44 @@ class BayesNormal(Conjugate):
     def _accept(self, summary: Moments) -> Moments:
         if summary.dim != 1:
             raise InputError(f"a BayesNormal takes one column, but the summary has {summary.dim}")
-        return summary
+        return super()._accept(summary)  # type: ignore[no-any-return]
+
+    def _stuck(self, data: Moments) -> Array:
+        """The groups whose lack of spread would make the evidence unbounded."""
+        if "mean" in self._known:
+            return (data.n > 0) & (data.scatter_about(self._known["mean"])[..., 0, 0] == 0)
+        return (data.n > 1) & (data.scatter[..., 0, 0] == 0) & (not self._known)
+
+    def _pool(self, data: Moments) -> tuple[Any, Any]:
+        if "precision" in self._known:
+            return pool_means(data, self._known["precision"])
+        used = (data.n > 0) & ~self._stuck(data)
+        if not self._known:
+            return pool_means_and_precisions(data, used)
+        need_groups(int(used.sum()), "whose values vary")
+        return pool_rates(
+            data.n / 2, data.scatter_about(self._known["mean"])[:, 0, 0] / 2, used, of_squares
+        )
+
+    def _remarks(self) -> Faults:
+        return (
+            [(self._stuck(self.summary), "no spread, so it had no part in choosing the prior")]
+            if self._pools
+            else []
+        )
+
+    def _estimand(self) -> Any:
+        return self.posterior.marginal("mean")
+
+    def _mean_minus(self, origin: float) -> Array:
+        """The posterior mean less `origin`, with the digits that the mean alone rounds away."""
+        posterior, prior = self.posterior, self._prior or self._improper()
+        if self._pools:
+            return posterior.mean - origin
+        kept = (
+            prior.precision / posterior.precision if self._known else prior.count / posterior.count
+        )
+        return kept * (prior.mean - origin) + (1 - kept) * self.summary.mean_minus(origin)[..., 0]
 
     def _improper(self) -> Any:
         if "precision" in self._known:

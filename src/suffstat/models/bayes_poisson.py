@@ -1,6 +1,6 @@
 """The rate at which events occur."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike
 
@@ -10,7 +10,9 @@ from suffstat.distributions.negative_binomial import NegativeBinomial
 from suffstat.io.batches import Batch
 from suffstat.models.base import Backend, Faults, Missing
 from suffstat.models.counted import CountModel
-from suffstat.numerics.arrays import checked
+from suffstat.models.pooling.profile import need_groups
+from suffstat.models.pooling.rates import of_counts, pool_rates
+from suffstat.numerics.arrays import checked, single
 from suffstat.numerics.gaps import Gaps
 from suffstat.summaries.events import Events
 
@@ -27,7 +29,9 @@ class BayesPoisson(CountModel):
     _totals_word = "exposure"
     _default_name = "Jeffreys"
 
-    def __init__(self, prior: Gamma | None = None, *, missing: Missing = "skip") -> None:
+    def __init__(
+        self, prior: Gamma | Literal["empirical"] | None = None, *, missing: Missing = "skip"
+    ) -> None:
         super().__init__(prior, Gamma, missing)
 
     def fit(
@@ -87,6 +91,15 @@ class BayesPoisson(CountModel):
 
     def _summarise(self, batch: Batch, gaps: Gaps) -> Events:
         return Events._gather(batch.values, batch.totals, batch.weights, batch.keys)
+
+    def log_bayes_factor(self, null: float) -> Array:
+        """The log evidence for this model, with a proper prior, over that for the rate `null`."""
+        return self._log_bayes_factor(single(null, "null", "positive and finite"))
+
+    def _pool(self, data: Events) -> tuple[Gamma, Gamma]:
+        used = data.exposure > 0
+        need_groups(int(used.sum()), "with exposure")
+        return pool_rates(data.events, data.exposure, used, of_counts)
 
     def _improper(self) -> Gamma:
         return Gamma._of(shape=0.5, rate=0)

@@ -1,6 +1,6 @@
 """Bayesian learning with a conjugate prior: what is the same for every family."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from suffstat.models.learning import check_missing
 from suffstat.models.scoring import DensityModel
 from suffstat.models.state import result
 
+EMPIRICAL = "empirical"
+
 
 class Conjugate(DensityModel):
     """The prior does the mathematics, by its `update`, `predictive` and `log_evidence`."""
@@ -22,6 +24,9 @@ class Conjugate(DensityModel):
         self, prior: Any, family: type[Parameters], missing: Missing, **known: Any
     ) -> None:
         check_missing(missing)
+        self._family, self._pools = family, isinstance(prior, str) and prior == EMPIRICAL
+        if self._pools and hasattr(self, "_pool"):
+            prior = None
         if prior is not None and not isinstance(prior, family):
             case = f" with a known {' and '.join(known)}" if known else ""
             raise InputError(
@@ -42,8 +47,37 @@ class Conjugate(DensityModel):
 
     @result
     def prior(self) -> Any:
-        """The prior; None stands for an improper default."""
-        return self._stated_prior()
+        """The prior; None stands for an improper default. If empirical, the one found."""
+        return self._pooled[0] if self._pools else self._stated_prior()
+
+    @result
+    def _pooled(self) -> tuple[Any, Any]:
+        """The empirical prior, and the posteriors. A part of a model has them from the whole."""
+        if given := self._state.given:
+            return self._family._of(**given["prior"]), self._family._of(**given["posterior"])
+        pooled: tuple[Any, Any] = quietly(self._pool)(self.summary)  # type: ignore[attr-defined]
+        return pooled
+
+    def _part(self, groups: int | slice) -> Self:
+        part = super()._part(groups)
+        if self._pools:
+            prior, posterior = self._pooled
+            part._state = part._state.giving(
+                prior=prior.parameters, posterior=posterior[groups].parameters
+            )
+        return part
+
+    def _prepare_parts(self) -> None:
+        _ = self.prior
+
+    def _check_summary(self) -> None:
+        if self._pools and self._state.given:
+            raise InputError("this is one group of a pooled model; update or merge the whole")
+
+    def _accept(self, summary: Any) -> Any:
+        if self._pools and not summary.batch_shape and not self._state.given:
+            raise InputError("prior='empirical' learns the prior from many groups; pass by=")
+        return summary
 
     def _improper(self) -> Any:
         """An improper default's parameters, in an object that is never shown."""
@@ -54,17 +88,13 @@ class Conjugate(DensityModel):
         raise NotImplementedError
 
     def _settings(self) -> dict[str, Any]:
-        return {"prior": self._prior, **self._known}
+        return {"prior": EMPIRICAL if self._pools else self._prior, **self._known}
 
     def _described(self) -> dict[str, Any]:
-        return (
-            super()._described()
-            if self._prior
-            else {"prior": self._default_name, **super()._described()}
-        )
+        return {"prior": self._default_name, **super()._described()}
 
     def _faults(self) -> Faults:
-        return self._needs(self.summary) if self.prior is None else []
+        return self._needs(self.summary) if self._prior is None and not self._pools else []
 
     @quietly
     def _update(self, prior: Any, data: Any) -> Any:
@@ -83,6 +113,8 @@ class Conjugate(DensityModel):
     @result
     def posterior(self) -> Any:
         """A distribution of the prior's type; before any data, the prior."""
+        if self._pools:
+            return self._pooled[1]
         if self._state.ledger is not None:
             return self._unmasked._where(self._answered())
         if self.prior is None:
@@ -102,15 +134,24 @@ class Conjugate(DensityModel):
     def _stranger(self) -> Any:
         return None if self.prior is None else self._predict(self.prior)
 
-    @property
-    def log_evidence(self) -> Array:
-        """log p(data), for the observations in the order given; for each group, if any."""
+    def _check_evidence(self) -> None:
         if self.prior is None:
             raise UndefinedError(
                 "the default prior is improper, so there is no evidence; pass prior="
             )
         if self._state.faded:
             raise UndefinedError("discounted data has no evidence; fit again without discount=")
+
+    def _log_bayes_factor(self, null: Array | float) -> Array:
+        """prior(null) / posterior(null), by Bayes' rule: two evidences would cancel at large n."""
+        self._check_evidence()
+        after = self._unmasked if self._state.ledger else self.prior
+        return self.prior.log_pdf(null) - after.log_pdf(null)
+
+    @property
+    def log_evidence(self) -> Array:
+        """log p(data), for the observations in the order given; for each group, if any."""
+        self._check_evidence()
         if self._state.ledger is None:
             return 0.0
         return np.where(self._answered(), self._evidence(self.prior, self.summary), np.nan)[()]

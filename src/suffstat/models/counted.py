@@ -16,6 +16,10 @@ from suffstat.numerics.totals import Total, sum_counts
 class CountModel(Conjugate):
     _totals_word: ClassVar[Total]
 
+    def _estimand(self) -> Any:
+        """The posterior of what `compare` compares."""
+        return self.posterior
+
     def _learning(self, columns: Any, by: Any, weights: Any, totals: Any, afresh: bool) -> Request:
         known = NO_NAMES if afresh else self._state.names
         return Request(self._kind, columns, by, weights, totals, known, self._totals_word)

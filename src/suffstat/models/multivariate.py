@@ -7,12 +7,24 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.distributions.elliptical import Elliptical
 from suffstat.io.batches import Batch
+from suffstat.models.base import Faults
 from suffstat.models.scoring import DensityModel
 from suffstat.numerics.imputation import imputed
 
 
 class RowModel(DensityModel):
     _kind = "rows"
+
+    def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Faults]:
+        import polars as pl
+
+        scores, notes = super()._score_columns(batch)
+        if (dim := self._next.dim) > 1:
+            top = pl.Series(
+                self._scores("_oddest", batch, self._groups_of(batch)), nan_to_null=True
+            )
+            scores["top_column"] = pl.Series(self._variables(dim)).gather(top.cast(pl.UInt32))
+        return scores, notes
 
     def _filled(self, batch: Batch) -> Array:
         normal, groups = self._next, self._groups_of(batch)

@@ -47,6 +47,14 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     model_file.write(path, content)
 
 
+def _finite(value: Any) -> bool:
+    return (
+        all(map(_finite, value.values()))
+        if isinstance(value, dict)
+        else bool(np.isfinite(value).all())
+    )
+
+
 def _restored(content: dict[str, Any]) -> Model:
     settings = {
         name: _public(x["family"], Parameters)(**x["parameters"]) if isinstance(x, dict) else x
@@ -54,6 +62,7 @@ def _restored(content: dict[str, Any]) -> Model:
     }
     model: Model = _public(content["model"], Model)(**settings)
     ledger, keys, names = None, content["keys"], Names(**content["names"])
+    model._state = State(given=content["given"])
     if content["summary"] is not None:
         summary = model._accept(model._summary_type(**content["summary"])._checked())
         if summary.batch_shape != (() if keys is None else (len(keys),)):
@@ -62,13 +71,7 @@ def _restored(content: dict[str, Any]) -> Model:
             raise ValueError("its names and its summary differ in number")
         ledger = Ledger((Entry(summary, keys),))
     given = content["given"]
-    if not all(
-        np.isfinite(x).all()
-        for x in [
-            *(x for n, x in given.items() if n != "spectrum"),
-            *given.get("spectrum", {}).values(),
-        ]
-    ):
+    if not _finite(given):
         raise ValueError("a parameter is not finite")
     model._state = State(ledger, names, content["discounted"], given)
     return model

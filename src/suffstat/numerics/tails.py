@@ -1,5 +1,6 @@
 """Tail areas and quantiles: SciPy's where it is right, mended where it is not."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import special
 
 from suffstat._types import Array
 from suffstat.numerics.codes import distinct_rows
+from suffstat.numerics.jit import kernel
 from suffstat.numerics.special import LOG_2PI, deviance, log_gamma_step, log_peak, patched
 
 _LARGE_SHAPE = 1e5  # Above this, SciPy cuts the series of the lower gamma tail short.
@@ -68,25 +70,68 @@ def _t_log_power(dof: Array) -> Array:
     return t_log_constant(dof) - np.log(dof) / 2
 
 
-def t_upper(dof: Array, t: Array) -> Array:
-    """P(T > t) for a standard Student t."""
-    size = np.abs(t)
+def _sinh_series(terms: int) -> Array:
+    """The coefficients of (sinh(s/2) / (s/2))^−½ in powers of s², by Miller's recurrence."""
+    base, powers = [1 / (4**k * math.factorial(2 * k + 1)) for k in range(terms)], [1.0]
+    for n in range(1, terms):
+        powers.append(sum((k / 2 - n) * base[k] * powers[n - k] for k in range(1, n + 1)) / n)
+    return np.array(powers)
+
+
+_SINH_SERIES = _sinh_series(12)
+
+
+@kernel
+def _t_tails(dof: Array, ratio: Array, out: Array) -> None:
+    """P(T > ratio √dof) for the usual dof, several times as fast as SciPy; NaN for the others.
+
+    With s = ln(1 + t²/dof), the density is exp(−Ts) s^−½ times the series above, T = dof/2 − ¼,
+    whose terms integrate to incomplete gamma functions (DiDonato and Morris, 1992).
+    """
+    for i in range(len(out)):
+        out[i] = np.nan
+        if dof[i] >= 16 and ratio[i] < 1.8:
+            inverse, s = 1 / (dof[i] / 2 - 0.25), np.log1p(ratio[i] ** 2)
+            tail, edge = (
+                math.erfc(np.sqrt(s / inverse)),
+                np.exp(-s / inverse) * np.sqrt(s * inverse / np.pi),
+            )
+            whole, top, bottom = 1.0, tail, 1.0
+            for n in range(1, len(_SINH_SERIES)):
+                first, second = (2 * n - 1.5) * inverse, (2 * n - 0.5) * inverse
+                tail = second * (first * tail + edge) + edge * s
+                whole, edge = whole * first * second, edge * s * s
+                top, bottom = top + _SINH_SERIES[n] * tail, bottom + _SINH_SERIES[n] * whole
+                if abs(_SINH_SERIES[n]) * tail <= 1e-16 * top:
+                    break
+            out[i] = top / bottom / 2
+
+
+def _other_t_tails(dof: Array, size: Array) -> Array:
     ratio = size / np.sqrt(dof)
-    area = special.stdtr(dof, -size)
     area = patched(
-        area,
+        special.stdtr(dof, -size),
         size < 1e-2,  # SciPy loses digits near the centre.
         lambda dof, r: 0.5 - special.betainc(0.5, dof / 2, r * r / (1 + r * r)) / 2,
         dof,
         ratio,
     )
-    area = patched(
+    return patched(
         area,
         ratio > 1e9,  # Further out, its t² overflows.
         lambda dof, size: np.exp(_t_log_power(dof) - dof * (np.log(size) - np.log(dof) / 2)),
         dof,
         size,
     )
+
+
+def t_upper(dof: Array, t: Array) -> Array:
+    """P(T > t) for a standard Student t."""
+    size = np.abs(t)
+    ratio = np.asarray(size / np.sqrt(dof))
+    area = np.empty(ratio.shape)
+    _t_tails(np.broadcast_to(dof, ratio.shape).flatten(), ratio.flatten(), area.reshape(-1))
+    area = patched(area, np.isnan(area), _other_t_tails, dof, size)
     return np.where(t < 0, 1 - area, area)[()]
 
 

@@ -1,0 +1,75 @@
+"""Tables that answer a question, each with the answer in one plain sentence."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import suffstat as ss
+from suffstat.cli import priors
+from suffstat.cli.options import Contest
+from suffstat.models.report import beside, numbers
+from suffstat.summaries.keys import find
+
+
+def _chance(probability: float) -> str:
+    return (
+        "over 99.99%"
+        if probability > 0.9999
+        else "under 0.01%"
+        if probability < 1e-4
+        else f"{100 * probability:.4g}%"
+    )
+
+
+def control_of(model: Any, contest: Contest) -> Any:
+    keys, control = model._keys, contest.control and tuple(contest.control)
+    if control and keys is not None and len(control) == keys.width:  # Text may spell a date, say.
+        (at,) = find(pl.DataFrame([control], orient="row"), keys)
+        control = keys.row(int(at)) if at >= 0 else control
+    return control
+
+
+def comparison(model: Any, contest: Contest, level: float) -> tuple[pl.DataFrame, str]:
+    keys, control = model._keys, control_of(model, contest)
+    table = ss.compare(model, control, level, not contest.smaller_is_better)
+    rows = table.rows()
+    at = int(np.nanargmax(table[:, keys.width + 2].to_numpy()))
+    name, (_, _, chance, loss, *rest) = (
+        " ".join(map(str, rows[at][: keys.width])),
+        rows[at][keys.width :],
+    )
+    sentence = f"{name} is most likely the best, with probability {_chance(chance)}"
+    if control and rest[0] is not None:
+        gap = f"{rest[1]:+.3g} ({100 * level:g}% interval {rest[2]:+.3g} to {rest[3]:+.3g})"
+        sentence += f"; it differs from the control by {gap}"
+    return table, sentence + (
+        "." if loss is None else f"; choosing it loses {loss:.2g} on average."
+    )
+
+
+def against_null(model: Any, table: pl.DataFrame, text: str) -> tuple[pl.DataFrame, str]:
+    """The table with the log Bayes factor, also for a prior ten times weaker and stronger."""
+    if not hasattr(model, "log_bayes_factor"):
+        raise ss.InputError("--null applies to bernoulli, categorical and poisson")
+    null = text if text == "uniform" else priors.numbers(text, "--null")
+    if (prior := model.prior) is None:
+        raise ss.InputError("--null needs a proper prior; pass --prior")
+    labels = {"categories": model._labels} if isinstance(model, ss.BayesCategorical) else {}
+    factors = {}
+    for suffix, strength in (("", 1), ("_weaker", 0.1), ("_stronger", 10)):
+        scaled = type(prior)(**{name: x * strength for name, x in prior.parameters.items()})
+        factors[f"log_bayes_factor{suffix}"] = (
+            type(model)(scaled, **labels).fit(model.summary).log_bayes_factor(null)
+        )
+    sentence = f"The log Bayes factor against {text}" + (
+        f" over {len(model._labels)} categories" if labels else ""
+    )
+    if model.groups is None:
+        stated, weaker, stronger = factors.values()
+        sentence += f" is {stated:.6f} ({weaker:.2f} for a prior ten times weaker, "
+        sentence += f"{stronger:.2f} for one ten times stronger), and"
+    columns = {name: numbers(np.repeat(x, len(table) // np.size(x))) for name, x in factors.items()}
+    return beside(table[:, :-1], columns).hstack(
+        table[:, -1:]
+    ), sentence + " is positive where the data speak against it."

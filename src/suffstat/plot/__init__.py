@@ -1,5 +1,30 @@
-"""Figures."""
+"""Figures of models and distributions, on Matplotlib.
 
-from typing import Any
+Each function draws on `ax=` (an array of axes, where it has several panels) or on a new figure,
+returns that figure, and never shows it. `data` is whatever `fit` takes.
+"""
 
-model: Any
+from suffstat.plot.categories import bars
+from suffstat.plot.densities import distribution, posterior, predictive
+from suffstat.plot.groups import comparison, intervals, pooling
+from suffstat.plot.natural import model
+from suffstat.plot.principal import components, explained_variance, reconstructions, scores
+from suffstat.plot.regions import ellipses
+from suffstat.plot.updating import learning
+
+__all__ = [
+    "bars",
+    "comparison",
+    "components",
+    "distribution",
+    "ellipses",
+    "explained_variance",
+    "intervals",
+    "learning",
+    "model",
+    "pooling",
+    "posterior",
+    "predictive",
+    "reconstructions",
+    "scores",
+]

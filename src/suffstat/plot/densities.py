@@ -1,0 +1,140 @@
+"""One distribution, a prior with its posterior, and a predictive over the data."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from suffstat._types import Array
+from suffstat.distributions.base import Scalar
+from suffstat.distributions.categorical import Categorical
+from suffstat.distributions.discrete import Discrete
+from suffstat.errors import InputError
+from suffstat.models.bayes_categorical import BayesCategorical
+from suffstat.models.bayes_multivariate_normal import BayesMultivariateNormal
+from suffstat.models.dice import Dice
+from suffstat.models.gaussian import Gaussian
+from suffstat.plot.canvas import GREY, Entry, heading, legend, panel
+from suffstat.plot.categories import bars, categorical
+from suffstat.plot.curves import beyond, curve, data_span, finish, histogram, rows_beyond, shade
+from suffstat.plot.inputs import Rows, checked_level, column_name, read_rows, require
+from suffstat.plot.parameters import ONE_COLUMN, described, marginal
+from suffstat.plot.regions import ellipses
+from suffstat.plot.spans import Span, frame, span, union
+
+_MOST_TOTALS = 200
+
+
+def distribution(d: Any, level: float = 0.95, *, ax: Any = None) -> Figure:
+    """The density or the masses of a scalar distribution, with its interval shaded."""
+    level = checked_level(level)
+    if not isinstance(d, Scalar | Categorical):
+        raise InputError(
+            f"distribution draws a distribution of one number, not a {type(d).__name__}; "
+            "of a joint distribution, take a marginal"
+        )
+    if d.batch_shape:
+        raise InputError(f"this is a batch of shape {d.batch_shape}; index it to choose one")
+    if any(np.isnan(getattr(d, name)).any() for name in d._event_dims):
+        raise InputError(f"{d!r} is undefined: it belongs to a group with no answer")
+    if isinstance(d, Categorical):
+        return categorical(d, level, ax)
+    window = span(d)
+    figure, axes = panel(ax)
+    finish(axes, window, [curve(axes, d, window)], "value", isinstance(d, Discrete))
+    legend(axes, [shade(axes, d, window, level)])
+    heading(axes, repr(d), beyond(d, window))
+    return figure
+
+
+def posterior(
+    model: Any, level: float = 0.95, *, parameter: str | None = None, ax: Any = None
+) -> Figure:
+    """The prior and the posterior of a model's mean, precision, probability or rate.
+
+    For a `BayesNormal`, `parameter` chooses among its unknown "mean", "precision" and "sd".
+    """
+    require(model, "posterior", *ONE_COLUMN, grouped=False)
+    level, after = checked_level(level), marginal(model, model.posterior, parameter)
+    fitted = model._state.ledger is not None
+    before = marginal(model, model.prior, parameter) if fitted and model.prior else None
+    window = span(after)
+    if before is not None:
+        window = frame(window, union([window, span(before)]))
+    figure, axes = panel(ax)
+    drawn = curve(axes, after, window)
+    entries = [(drawn.artist, "posterior" if fitted else "prior")]
+    entries.append(shade(axes, after, window, level))
+    notes = [f"n = {model.n:,.15g}", beyond(after, window, entries[0][1])]
+    if before is not None:
+        entries.insert(0, (curve(axes, before, window, GREY, linestyle="--").artist, "prior"))
+        notes.append(beyond(before, window, "prior"))
+    elif fitted:
+        notes.append("the prior is improper, so it has no density to draw")
+    finish(axes, window, [drawn], described(model, parameter))
+    legend(axes, entries)
+    heading(axes, *notes)
+    return figure
+
+
+def for_totals(next_one: Any, rows: Rows | None) -> tuple[Any, Array | None]:
+    """The predictive for the rows' trials or exposure: if those differ, a batch and its shares."""
+    if rows is None or (rows.totals == 1).all():
+        return next_one, None
+    totals, which = np.unique(rows.totals, return_inverse=True)
+    if len(totals) == 1:
+        return next_one._over(totals[0]), None
+    shares = np.bincount(which, rows.weights) / rows.weights.sum()
+    if len(totals) > _MOST_TOTALS:  # Evenly spaced quantiles stand for the rest.
+        areas = (np.arange(_MOST_TOTALS) + 0.5) / _MOST_TOTALS
+        totals = totals[np.searchsorted(shares.cumsum(), areas)]
+        shares = np.full(_MOST_TOTALS, 1 / _MOST_TOTALS)
+    return next_one._over(totals), shares
+
+
+def predictive_span(next_one: Any, rows: Rows | None) -> Span:
+    own = span(for_totals(next_one, rows)[0])
+    if rows is None:
+        return own
+    low, high = data_span(rows.values[:, 0], own)
+    return Span(np.floor(low), np.ceil(high)) if isinstance(next_one, Discrete) else Span(low, high)
+
+
+def over_data(
+    ax: Axes, next_one: Any, rows: Rows | None, window: Span, label: str, level: float | None
+) -> tuple[list[Entry], list[str]]:
+    """Draw a predictive over a histogram, and return the legend's entries and any notes."""
+    whole, (each, shares) = isinstance(next_one, Discrete), for_totals(next_one, rows)
+    drawn = [curve(ax, each, window, shares=shares)]
+    entries = [(drawn[0].artist, "predictive")]
+    notes = [beyond(each, window) if shares is None else "averaged over rows of unequal size"]
+    if level is not None and shares is None:
+        entries.append(shade(ax, each, window, level))
+    if rows is not None:
+        drawn.append(histogram(ax, rows.values[:, 0], rows.weights, window, whole))
+        entries.append((drawn[1].artist, "data"))
+        notes.append(rows_beyond(rows.values[:, 0], window))
+    finish(ax, window, drawn, label, whole)
+    return entries, notes
+
+
+def predictive(model: Any, data: Any = None, level: float = 0.95, *, ax: Any = None) -> Figure:
+    """The distribution of the next observation, over a histogram of `data` if there is any.
+
+    Models of several columns or of labels give their `ellipses` or `bars`.
+    """
+    labelled, joint = (Dice, BayesCategorical), (Gaussian, BayesMultivariateNormal)
+    require(model, "predictive", *ONE_COLUMN, *labelled, *joint, grouped=False)
+    level = checked_level(level)
+    if isinstance(model, labelled):
+        return bars(model, data, level=level, ax=ax)
+    if isinstance(model, joint):
+        return ellipses(model, data, level=level, ax=ax)
+    next_one, rows = model.predictive, None if data is None else read_rows(model, data)
+    window = predictive_span(next_one, rows)
+    figure, axes = panel(ax)
+    entries, notes = over_data(axes, next_one, rows, window, column_name(model, "value"), level)
+    legend(axes, entries)
+    heading(axes, *notes)
+    return figure

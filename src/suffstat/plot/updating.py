@@ -1,0 +1,146 @@
+"""Priors, and what they become as the same data arrives."""
+
+import copy
+from collections.abc import Iterable
+from textwrap import fill
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+
+from suffstat.distributions.normal_gamma import NormalGamma
+from suffstat.errors import InputError, UndefinedError
+from suffstat.models.counted import CountModel
+from suffstat.numerics.draws import whole
+from suffstat.plot.canvas import BLUE, heading, message, number_axis, panels
+from suffstat.plot.curves import beyond, curve, finish
+from suffstat.plot.densities import over_data, predictive_span
+from suffstat.plot.inputs import Rows, read_rows, require
+from suffstat.plot.parameters import ONE_COLUMN, described, unknown
+from suffstat.plot.spans import Span, frame, span, union
+
+_CONTOURS = np.array([0.05, 0.25, 0.5, 0.75])  # Of the highest density.
+_GRID = (np.arange(120) + 0.5) / 120  # Midpoints, since a density may be infinite at an edge.
+
+
+class _Stage(NamedTuple):
+    """One panel: a distribution, or the reason that there is none."""
+
+    shown: Any
+    rows: Rows | None
+    spans: dict[str, Span]  # By the name of what is on each axis.
+
+
+def _stage(model: Any, rows: Rows | None, show: str) -> _Stage:
+    if rows is None:
+        if (belief := model.prior) is None:
+            return _Stage("an improper prior has no density to draw", None, {})
+    else:
+        totals = {model._totals_word: rows.totals} if isinstance(model, CountModel) else {}
+        fitted = copy.copy(model).fit(rows.values[:, 0], weights=rows.weights, **totals)
+        try:
+            belief = fitted.posterior
+        except UndefinedError as error:
+            return _Stage(f"the posterior is undefined: {str(error).split(';')[0]}", rows, {})
+    if show == "predictive":
+        next_one = model._predict(belief)
+        return _Stage(next_one, rows, {"value": predictive_span(next_one, rows)})
+    if isinstance(belief, NormalGamma):
+        spans = {name: span(belief.marginal(name)) for name in ("mean", "precision")}
+        return _Stage(belief, rows, spans)
+    return _Stage(belief, rows, {unknown(model): span(belief)})
+
+
+def _window(stages: list[list[_Stage]], row: int, own: Span, name: str) -> Span:
+    """One axis for as many panels as can share it: all, the posteriors, the later ones, a row."""
+    choices = [
+        [stage.spans[name] for line in lines for stage in line if name in stage.spans]
+        for lines in (*(stages[start:] for start in range(row + 1)), [stages[row]])
+    ]
+    return frame(own, *map(union, choices))
+
+
+def _contours(ax: Axes, stage: _Stage, windows: dict[str, Span]) -> None:
+    mean, precision = (own.low + own.width * _GRID for own in stage.spans.values())
+    density = stage.shown.pdf(mean[None, :], precision[:, None])
+    if not 0 < (peak := density.max()) < np.inf:
+        message(ax, "too diffuse to draw")
+        return
+    fills = [to_rgba(BLUE, alpha) for alpha in (0.15, 0.35, 0.6, 0.9)]
+    ax.contourf(mean, precision, density, peak * np.r_[_CONTOURS, 1.001], colors=fills)
+    ax.contour(mean, precision, density, peak * _CONTOURS, colors=BLUE, linewidths=0.6)
+    ax.set(xlim=windows["mean"], ylim=windows["precision"])
+
+
+def _draw(ax: Axes, model: Any, stage: _Stage, windows: dict[str, Span], column: str) -> list[str]:
+    if isinstance(stage.shown, str):
+        message(ax, fill(stage.shown, 26))
+        return []
+    if "value" in windows:
+        return over_data(ax, stage.shown, stage.rows, windows["value"], column or "value", None)[1]
+    label = described(model, column=column)
+    if isinstance(stage.shown, NormalGamma):
+        number_axis(ax.xaxis, label)
+        number_axis(ax.yaxis, "precision")
+        _contours(ax, stage, windows)
+        return []
+    (window,) = windows.values()
+    finish(ax, window, [curve(ax, stage.shown, window)], label)
+    return [beyond(stage.shown, window)]
+
+
+def _prior_name(model: Any) -> str:
+    known = [f"known {name} {value:.12g}" for name, value in model._known.items()]
+    if model.prior is None:
+        name = f"{model._default_name} prior"
+    else:
+        listed = ", ".join(f"{name}={x:.10g}" for name, x in model.prior.parameters.items())
+        name = f"{type(model.prior).__name__}({listed})"
+    return "\n".join([fill(name, 32), *known])
+
+
+def learning(
+    models: Any,
+    data: Any,
+    sizes: Iterable[int] = (3, 10, 50),
+    show: Literal["posterior", "predictive"] = "posterior",
+    *,
+    columns: Any = None,
+    ax: Any = None,
+) -> Figure:
+    """A column for each model: its prior, then its posterior after the first `sizes` rows.
+
+    `show="predictive"` draws the predictive over those rows instead. A joint posterior has
+    contours at 5%, 25%, 50% and 75% of its highest density. Panels have the same range wherever
+    that leaves them readable. `ax` has shape (1 + sizes, models).
+    """
+    listed = list(models) if isinstance(models, Iterable) else [models]
+    counts = sizes if isinstance(sizes, Iterable) else [sizes]
+    counts = sorted({whole(size, "each size", 1) for size in counts})
+    if not listed or not counts:
+        raise InputError("learning needs at least one model and one size")
+    if show not in ("posterior", "predictive"):
+        raise InputError(f"show must be 'posterior' or 'predictive', not {show!r}")
+    for model in listed:
+        require(model, "learning", *ONE_COLUMN)
+    if len({type(model) for model in listed}) > 1:
+        raise InputError("the models must be of one class, since they share the data")
+    reader = next((model for model in listed if model._state.names.columns), listed[0])
+    rows = read_rows(reader, data, columns=columns, most=counts[-1])
+    if len(rows.values) < counts[-1]:
+        raise InputError(
+            f"sizes goes up to {counts[-1]:,}, but the data has {len(rows.values):,} usable rows"
+        )
+    seen = [None, *(rows.at(slice(count)) for count in counts)]
+    stages = [[_stage(model, part, show) for model in listed] for part in seen]
+    figure, grid = panels(ax, len(seen), len(listed), (3.6, 2.3))
+    column = str(rows.names[0]) if rows.names else ""
+    for (row, place), axes in np.ndenumerate(grid):
+        model, stage = listed[place], stages[row][place]
+        windows = {name: _window(stages, row, own, name) for name, own in stage.spans.items()}
+        notes = _draw(axes, model, stage, windows, column)
+        title = f"after {counts[row - 1]:,} row{'s' * (counts[row - 1] > 1)}"
+        heading(axes, title if row else _prior_name(model), *notes)
+    return figure

@@ -14,7 +14,7 @@ import suffstat as ss
 from benchmarks.harness import CASES, extra_memory, seconds
 from suffstat.numerics.threads import thread_count
 
-SUITES = ["core", "family", "tables", "decisions"]
+SUITES = ["core", "family", "tables", "decisions", "wide", "cluster"]
 
 
 def shown(time):
@@ -68,4 +68,5 @@ def main(filters):
         print(f"\nGeometric mean: {geometric_mean(ratios):.1f}×")
 
 
-main(sys.argv[1:])
+if __name__ == "__main__":
+    main(sys.argv[1:])

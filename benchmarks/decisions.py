@@ -46,11 +46,15 @@ def pooled(name, spread):
         return ss.BayesBernoulli().fit(rng.binomial(n, truth), trials=n, by=by).summary, truth
     if name == "Poisson":
         truth, exposure = rng.gamma(spread**-2, spread**2, MILLION), rng.uniform(1, 50, MILLION)
-        return ss.BayesPoisson().fit(rng.poisson(truth * exposure), exposure=exposure, by=by).summary, truth
+        return ss.BayesPoisson().fit(
+            rng.poisson(truth * exposure), exposure=exposure, by=by
+        ).summary, truth
     if name == "Categorical":
         truth = rng.dirichlet(np.array([0.5, 0.3, 0.15, 0.05]) / spread**2, MILLION)
         return ss.Counts.from_counts(rng.multinomial(n, truth)), truth
-    truth, precision = ss.NormalGamma(mean=10, count=spread**-2, shape=spread**-2, rate=spread**-2).sample(MILLION, rng)
+    truth, precision = ss.NormalGamma(
+        mean=10, count=spread**-2, shape=spread**-2, rate=spread**-2
+    ).sample(MILLION, rng)
     n = n // 20 + 2
     sd = np.sqrt(rng.chisquare(n - 1) / (n - 1) / precision)
     return ss.Moments.from_stats(n=n, mean=rng.normal(truth, (n * precision) ** -0.5), sd=sd), truth
@@ -80,8 +84,16 @@ def score():
     baselines = pl.DataFrame({"key": model.groups, **t.parameters})
 
     def peer():
-        x, dof, loc, scale = rows.join(baselines, on="key", maintain_order="left")["x", "dof", "loc", "scale"].to_numpy().T
+        x, dof, loc, scale = (
+            rows.join(baselines, on="key", maintain_order="left")["x", "dof", "loc", "scale"]
+            .to_numpy()
+            .T
+        )
         tail = 2 * stats.t.sf(np.abs(x - loc) / scale, dof)
         return rows.with_columns(log_pdf=stats.t.logpdf(x, dof, loc, scale), tail_probability=tail)
 
-    return Race(lambda: model.score_table(rows), {"Polars join, scipy.stats": peer}, lambda ours, peer: close(ours[:, 2:4], peer[:, 2:]))
+    return Race(
+        lambda: model.score_table(rows),
+        {"Polars join, scipy.stats": peer},
+        lambda ours, peer: close(ours[:, 2:4], peer[:, 2:]),
+    )

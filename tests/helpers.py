@@ -5,6 +5,7 @@ from fractions import Fraction
 from functools import reduce
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -77,4 +78,5 @@ ROUTES = {
     "polars": lambda model, data, _: model.fit(frame_of(data)),
     "pandas": lambda model, data, _: model.fit(pd.DataFrame(data)),
     "csv": _csv,
+    "dask": lambda model, data, _: model.fit(da.from_array(data, chunks=len(data) // 3 + 1)),
 }

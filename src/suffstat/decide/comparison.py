@@ -61,7 +61,7 @@ def _usable(model: Any) -> Array:
     if (count := len(model.n)) > MOST_ARMS:
         raise InputError(
             f"compare takes at most {MOST_ARMS} groups, not {count:,}; "
-"to rank many, use prior='empirical' and table()"
+            "to rank many, use prior='empirical' and table()"
         )
     usable = np.broadcast_to(model._answered(), count)
     if usable.sum() < 2:

@@ -1,7 +1,7 @@
 """What the multivariate Normal and t share: a centre, a matrix, and distances by its factor."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.base import Distribution, Scalar, chosen_marginal
+from suffstat.distributions.base import Distribution, Scalar, chosen_marginal, quietly
 from suffstat.errors import InputError, UndefinedError
 from suffstat.numerics.affine import Affine
 from suffstat.numerics.arrays import checked
@@ -107,9 +107,18 @@ class Elliptical(Distribution):
         """shift + scale × the squared Mahalanobis distance."""
         if self.batch_shape:
             return shift + scale * self._factor.quadratic(x - self._centre)
+        if x.ndim == 2:
+            return self._whitening.squared_norms(x, scale, float(shift))
         return self._whitening.squared_norms(
             x.reshape(-1, x.shape[-1]), scale, float(shift)
         ).reshape(x.shape[:-1])
+
+    def _map(
+        self, formula: Callable[[Any, Array], Array], x: Array, groups: Array | None = None
+    ) -> Array:
+        if type(x) is not np.ndarray:  # On a device, the distances are taken in its own blocks.
+            return quietly(formula)(self, x)
+        return super()._map(formula, x, groups)
 
     def _distance(self, x: Array) -> Array:
         return np.sqrt(self._squared_distance(x))

@@ -13,6 +13,7 @@ from suffstat.distributions.student_t import StudentT
 from suffstat.numerics.arrays import checked, positive
 from suffstat.numerics.beta_tails import beta_area
 from suffstat.numerics.cholesky import diagonal
+from suffstat.numerics.device import to_host
 from suffstat.numerics.tails import t_log_constant
 
 _SHRINK = 2.0**-600
@@ -64,7 +65,7 @@ class MultivariateT(Elliptical):
     def _log_pdf(self, x: Array) -> Array:
         drop = np.log1p(self._squared_distance(x) / self.dof)
         if (drop == np.inf).any():  # The square has overflowed, but the density is still finite.
-            far = np.log(self._factor.quadratic((x - self.loc) * _SHRINK) / self.dof)
+            far = np.log(self._factor.quadratic((to_host(x) - self.loc) * _SHRINK) / self.dof)
             drop = np.where(drop == np.inf, far - 2 * np.log(_SHRINK), drop)
         return self._log_constant - (self.dof + self.dim) / 2 * drop
 

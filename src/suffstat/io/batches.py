@@ -16,8 +16,10 @@ from suffstat.io.request import NO_NAMES, Names, Request
 from suffstat.io.tables import Table, table_of
 from suffstat.numerics.arrays import as_array, as_labels, as_numbers
 from suffstat.numerics.codes import Codes, encode, encode_rows
+from suffstat.numerics.device import detached, is_foreign
 from suffstat.numerics.jit import frozen
 from suffstat.numerics.limits import check_room
+from suffstat.summaries.summary import row_weights
 
 if TYPE_CHECKING:
     import polars as pl
@@ -73,6 +75,10 @@ class Batch:
 
 def is_file(data: object) -> bool:
     return isinstance(data, str | os.PathLike | File)
+
+
+def is_dask(data: object) -> bool:
+    return hasattr(type(data), "__dask_graph__")
 
 
 def is_stream(data: Any) -> bool:
@@ -277,12 +283,26 @@ def _relabelled(codes: Codes, labels: pl.Series | pl.DataFrame) -> Codes:
 
 
 def _batches(data: Any, request: Request) -> Iterator[Batch]:
+    if is_dask(data):
+        raise InputError(
+            "this call does not take a Dask collection; compute the part that it needs"
+        )
     cutter = None
     for table in tables(data, request):
         cutter = cutter or _Cutter(request, table.names)
         yield from cutter.batches(table)
     if cutter:
         cutter.check_lengths(cutter.before, at_end=True)
+
+
+def _on_device(data: Any, request: Request) -> Batch:
+    if data.ndim not in (1, 2) or (data.ndim == 2 and data.shape[1] == 0):
+        raise InputError(f"expected rows of shape (n, d), not {tuple(data.shape)}")
+    values = data if data.ndim == 2 else data[None, :]
+    batch = Batch(values, values.shape[0] if values.shape[1] else 0, data.ndim)
+    batch.names = request.for_array()
+    batch.weights = row_weights(request.weights, batch.n_rows)
+    return batch
 
 
 def read(data: Any, request: Request) -> Iterable[Batch]:
@@ -296,6 +316,13 @@ def read(data: Any, request: Request) -> Iterable[Batch]:
                 return (Batch(values, len(values), data.ndim),)
             if kind == "number" and data.ndim == 1:
                 return (Batch(frozen(data[:, None]), len(data), 1),)
+    if (
+        request.kind == "rows"
+        and is_foreign(data)
+        and request.by is None
+        and not (request.on_host or request.keep)
+    ):
+        return (_on_device(detached(data), request),)
     return _batches(data, request)
 
 
@@ -321,7 +348,7 @@ def _read_short(data: Any, request: Request, wider_than: int) -> Batch | None:
 
 def read_whole(data: Any, request: Request, wider_than: int) -> Batch | None:
     """Wide data that can be read again, as one batch whose values give blocks on demand."""
-    if not can_reread(data):
+    if not can_reread(data) or is_dask(data) or is_foreign(data):
         return None
     if is_file(data) or is_collection(data):
         return _read_short(data, request, wider_than)

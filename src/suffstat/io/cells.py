@@ -11,7 +11,7 @@ from suffstat.io.file import File
 from suffstat.io.header import is_number
 from suffstat.io.request import Kind, Names, Request
 from suffstat.io.tables import FrameTable
-from suffstat.numerics.arrays import EXACT_INTEGERS, TOO_LONG
+from suffstat.numerics.limits import EXACT_INTEGERS, TOO_LONG
 from suffstat.summaries.keys import integers_if_all
 
 Place = Callable[[int], str]  # A row's line, for a message.

@@ -79,6 +79,7 @@ class Request(NamedTuple):
     totals: Any = None  # The trials or the exposure behind each count.
     known: Names = NO_NAMES
     totals_word: str = "totals"
+    on_host: bool = False  # Whether rows on a device must be copied off it.
     keep: bool = False  # Whether a file's other columns are wanted too.
 
     def hints(self) -> list[str]:

@@ -11,13 +11,12 @@ from suffstat._types import Array
 from suffstat.errors import CellError, InputError, listing
 from suffstat.io.request import Kind, Name, Names, Request
 from suffstat.numerics.arrays import (
-    EXACT_INTEGERS,
     KERNEL_TYPES,
-    TOO_LONG,
     as_array,
     as_labels,
     as_numbers,
 )
+from suffstat.numerics.limits import EXACT_INTEGERS, TOO_LONG
 
 if TYPE_CHECKING:
     import polars as pl

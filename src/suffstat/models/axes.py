@@ -1,15 +1,18 @@
 """The principal axes of a summary, or of data too wide to have one."""
 
-from collections.abc import Callable, Iterable
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from suffstat._types import Array
+from suffstat.errors import InputError
 from suffstat.io.batches import Batch
+from suffstat.io.request import Request
+from suffstat.models.learning import gather
 from suffstat.numerics.affine import Affine
 from suffstat.numerics.centred import Centred
+from suffstat.numerics.gaps import Gaps
 from suffstat.numerics.spectrum import Spectrum, count_kept, decompose, refine, signed
 from suffstat.numerics.threads import spans
 from suffstat.numerics.wide import by_gram, by_krylov
@@ -24,6 +27,27 @@ class Axes(NamedTuple):
     components: Array  # (k, d)
     variances: Array  # (k,)
     total: float  # The variance of all d columns.
+
+
+class _Rotated:
+    """Stands in for a model in the second pass, which so takes every route that the first can."""
+
+    _kind, missing = "rows", "skip"
+
+    def __init__(self, rotate: Affine) -> None:
+        self._rotate = rotate
+
+    def _summarise(self, batch: Batch, gaps: Gaps) -> Moments:
+        total = Moments._empty(len(self._rotate.centre))
+        for rows in spans(batch.n_rows, _ROTATED_CELLS // total.dim):
+            rotated = self._rotate(batch.values[rows, ...])
+            total += Moments._gather(
+                rotated, None if batch.weights is None else batch.weights[rows], None
+            )
+        return total
+
+    def _accept(self, summary: Moments) -> Moments:
+        return summary
 
 
 def _scale(squares: Array, n: float, standardize: bool) -> Array:
@@ -52,9 +76,9 @@ def of_summary(
     wanted: float | None,
     standardize: bool,
     rows: int | None = None,
-    again: Callable[[], Iterable[Batch]] | None = None,
+    again: tuple[Any, Request] | None = None,
 ) -> Axes:
-    """`rows` is how many rows the summary holds, if that is known. `again` reads them once more."""
+    """`rows` is how many rows the summary holds, if that is known. `again` has the rows."""
     scale = _scale(np.diag(data.scatter), float(data.n), standardize)
     scatter = data.scatter / scale / scale[:, None] if standardize else data.scatter
     spectrum = decompose(
@@ -62,12 +86,11 @@ def of_summary(
     )
 
     def rotated_scatter(vectors: Array) -> Array:
-        rotate, total = Affine(vectors / scale, data.mean), Moments._empty(data.dim)
-        for batch in again() if again else ():
-            for part in spans(batch.n_rows, _ROTATED_CELLS // data.dim):
-                weights = None if batch.weights is None else batch.weights[part]
-                total += Moments.from_data(rotate(batch.values[part]), weights)
-        return total.scatter
+        assert again is not None
+        entry, _ = gather(_Rotated(Affine(vectors / scale, data.mean)), *again)
+        if entry is None or abs(entry.summary.n - data.n) > 1e-9 * data.n:
+            raise InputError("the data changed between two passes over it")
+        return entry.summary.scatter
 
     if again is not None:
         spectrum = refine(scatter, spectrum, rotated_scatter)

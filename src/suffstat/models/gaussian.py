@@ -14,7 +14,7 @@ from suffstat.models.base import Faults, Missing
 from suffstat.models.estimator import Estimator
 from suffstat.models.multivariate import RowModel
 from suffstat.models.state import result
-from suffstat.numerics.arrays import checked, single
+from suffstat.numerics.arrays import as_array, checked, single
 from suffstat.numerics.cholesky import correlations
 from suffstat.numerics.draws import whole
 from suffstat.numerics.limits import check_room
@@ -171,7 +171,7 @@ class Gaussian(Estimator, RowModel):
 
     def score(self, data: Any, y: Any = None, *, columns: Any = None, by: Any = None) -> float:
         """The mean log density of the rows that have one."""
-        scores = np.atleast_1d(self.log_pdf(data, columns=columns, by=by))
+        scores = np.atleast_1d(as_array(self.log_pdf(data, columns=columns, by=by)))
         if np.isnan(scores).all():
             raise InputError("there is no row to score")
         return float(np.nanmean(scores))

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
 import warnings
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from suffstat.errors import CellError, InputError, SkippedRowsWarning
-from suffstat.io.batches import Batch, key_table, read
+from suffstat.io.batches import Batch, is_dask, key_table, read
 from suffstat.io.request import NO_NAMES, Names, Request
+from suffstat.models.state import BLANK
 from suffstat.numerics.codes import Codes
+from suffstat.numerics.device import to_host
 from suffstat.numerics.gaps import Gaps
 from suffstat.summaries.ledger import Entry, Ledger
 from suffstat.summaries.summary import Addend, Summary
@@ -43,7 +47,7 @@ def refuse_gaps(batch: Batch) -> InputError:
     if isinstance(batch.values, Codes):
         nulls = batch.values.labels.is_null().to_numpy()[batch.values.positions(), None]
     else:
-        nulls = np.isnan(batch.values[slice(None), slice(None)])
+        nulls = np.isnan(to_host(batch.values[:, :]))
     return batch.located(CellError(problem, *divmod(int(nulls.argmax()), nulls.shape[1])))
 
 
@@ -103,10 +107,13 @@ def _from_summary(model: Any, summary: Summary, request: Request) -> Entry:
     )
 
 
-def gather(model: Any, data: Any, request: Request) -> tuple[Entry | None, Names]:
-    """The summary of `data`, or None if it has no rows; and the names of the columns used."""
-    if type(data) is not np.ndarray and isinstance(data, Summary):
-        return _from_summary(model, data, request), NO_NAMES
+class Gathered(NamedTuple):
+    entry: Entry | None  # None if there were no rows.
+    names: Names
+    gaps: Gaps
+
+
+def _gathered(model: Any, data: Any, request: Request) -> Gathered:
     gaps, names, ledger, entry = Gaps(), NO_NAMES, None, None
     for batch in read(data, request):
         if batch.n_rows == 0:
@@ -118,6 +125,29 @@ def gather(model: Any, data: Any, request: Request) -> tuple[Entry | None, Names
             entry.summary._check_like(added.summary)
             ledger = (ledger or Ledger((entry,))).plus(added)
             entry = ledger.first
+    return Gathered(entry if ledger is None else ledger.settled().first, names, gaps)
+
+
+def _joined(*parts: Gathered) -> Gathered:
+    filled, gaps = [part for part in parts if part.entry], Gaps()
+    for part in filled:
+        gaps.add(part.gaps.rows, part.gaps.by_column)
+    entries = tuple(part.entry for part in filled if part.entry)
+    return Gathered(Ledger(entries).settled().first, filled[0].names, gaps) if filled else parts[0]
+
+
+def gather(model: Any, data: Any, request: Request) -> tuple[Entry | None, Names]:
+    """The summary of `data`, or None if it has no rows; and the names of the columns used."""
+    if type(data) is not np.ndarray and isinstance(data, Summary):
+        return _from_summary(model, data, request), NO_NAMES
+    if type(data) is not np.ndarray and is_dask(data):
+        from suffstat.io.partitions import reduce
+
+        blank = copy.copy(model)
+        blank._state = BLANK  # Only the settings go out, and only summaries come back.
+        entry, names, gaps = reduce(data, request, partial(_gathered, blank), _joined)
+    else:
+        entry, names, gaps = _gathered(model, data, request)
     if gaps.rows:
         warn_of(gaps, names)
-    return (entry if ledger is None else ledger.settled().first), names
+    return entry, names

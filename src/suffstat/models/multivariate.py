@@ -48,4 +48,4 @@ class RowModel(DensityModel):
 
         The gaps of a group that has no answer stay NaN.
         """
-        return self._for_rows(data, self._asking(columns, by), self._filled)
+        return self._for_rows(data, self._asking(columns, by)._replace(on_host=True), self._filled)

@@ -99,7 +99,7 @@ class PCA(Estimator, Scorer):
                         self._wanted(self.summary.dim),
                         self.standardize,
                         rows,
-                        lambda: read(data, request),
+                        (data, request),
                     )
                     self._state = self._state.giving(spectrum=found._asdict())
         except BaseException:
@@ -322,7 +322,7 @@ class PCA(Estimator, Scorer):
 
     def reconstruction_error(self, data: Any, *, columns: Any = None) -> Array:
         """Each row's squared distance from its reconstruction, in units of `scale_`: shape (n,)."""
-        return self._for_rows(data, self._asking(columns), self._errors)
+        return self._for_rows(data, self._asking(columns)._replace(on_host=True), self._errors)
 
     def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Faults]:
         return {"reconstruction_error": self._errors(batch)}, []

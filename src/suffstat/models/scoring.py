@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +12,11 @@ import numpy as np
 
 from suffstat._types import Array, Seed
 from suffstat.errors import CellError, InputError
-from suffstat.io.batches import Batch, read
+from suffstat.io.batches import Batch, is_dask, read
 from suffstat.io.request import Request
 from suffstat.models.base import Backend, Faults, Model
 from suffstat.models.state import result
+from suffstat.numerics.device import is_foreign, like
 from suffstat.numerics.draws import generator, whole
 from suffstat.numerics.gaps import refuse_infinite
 from suffstat.numerics.threads import spans
@@ -48,6 +50,10 @@ class Scorer(Model):
 
     def _for_rows(self, data: Any, request: Request, compute: Callable[[Batch], Array]) -> Array:
         """compute(batch) for all rows. A lone value or row gives a float."""
+        if type(data) is not np.ndarray and is_dask(data):
+            from suffstat.io.partitions import lazily
+
+            return lazily(data, request, lambda piece, asked: self._for_rows(piece, asked, compute))
         parts: list[Array] = []
         batch = joined = None
         for batch in read(data, request):
@@ -64,7 +70,8 @@ class Scorer(Model):
         if batch is None or len(parts) > 1:
             return np.concatenate(parts or [np.empty(0)])
         lone = batch.ndim == 0 or (batch.ndim == 1 and self._kind == "rows" and batch.n_rows)
-        return parts[0][0] if lone else parts[0]
+        found = parts[0][0] if lone else parts[0]
+        return found if type(data) is np.ndarray or not is_foreign(data) else like(data, found)
 
     def _score_frames(
         self, data: Any, request: Request
@@ -95,6 +102,12 @@ class Scorer(Model):
 
         from suffstat.models.report import exported
 
+        if is_dask(data):
+            from suffstat.io.partitions import lazily
+
+            return lazily(
+                data, request._replace(keep=True), partial(self._score_table, backend="pandas")
+            )
         frames = [rows for rows, _ in self._score_frames(data, request)] or [pl.DataFrame()]
         return exported(pl.concat(frames, how="diagonal_relaxed"), backend)
 

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from suffstat._types import Array
+from suffstat.numerics import device
 from suffstat.numerics.jit import frozen
 from suffstat.numerics.threads import run, run_blas, spans
 from suffstat.numerics.tiles import tile_map, tile_norms
@@ -39,6 +40,8 @@ class Affine:
 
     def __call__(self, values: Array, out: Array | None = None) -> Array:
         """(n, d) to (n, k). `out` may be `values`."""
+        if type(values) is not np.ndarray:
+            return device.mapped(values, self.centre, self.matrix, lambda _, rows: rows, self.shift)
         result = np.empty((len(values), len(self.shift))) if out is None else out
         values = frozen(values)
         if self._width > _WIDEST_MAP:
@@ -55,6 +58,11 @@ class Affine:
 
     def squared_norms(self, values: Array, scale: float = 1.0, shift: float = 0.0) -> Array:
         """shift + scale ‖matrix (x − centre)‖² of each row, for a lower-triangular matrix."""
+        if type(values) is not np.ndarray:
+            norms = device.mapped(
+                values, self.centre, self.matrix, lambda xp, z: xp.sum(z * z, axis=1), self.shift
+            )
+            return shift + scale * device.to_host(norms)
         out, values = np.empty(len(values)), frozen(values)
 
         def by_blas(rows: slice) -> None:

@@ -12,15 +12,12 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError
 from suffstat.numerics.codes import extremes
+from suffstat.numerics.device import is_foreign, to_host
+from suffstat.numerics.limits import EXACT_INTEGERS, TOO_LONG
 
 if TYPE_CHECKING:
     import polars as pl
 
-EXACT_INTEGERS = 1 << 53
-TOO_LONG = (
-    "float64 cannot hold integers beyond 2**53 exactly; subtract a base value from the column, "
-    "or convert it to floats to accept the rounding"
-)
 KERNEL_TYPES = frozenset(
     map(np.dtype, ["f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"])
 )
@@ -38,6 +35,8 @@ def as_array(data: object, name: str = "the data") -> Array:
     """`data` as an array of any type, not copied if it is one."""
     if isinstance(data, np.ndarray):
         return data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+    if is_foreign(data):
+        return to_host(data)
     try:
         array = np.asarray(data)
     except ValueError as error:
@@ -158,6 +157,7 @@ def _series_of(items: list[Any]) -> pl.Series:
 
 def as_labels(data: Any) -> Array | pl.Series:
     """One label a row, as a vector of integers or a Series: the two things that `encode` takes."""
+    data = to_host(data)
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] == 1:
         data = np.asanyarray(data)[:, 0]
     if type(data) is np.ndarray and data.ndim == 1 and data.dtype.kind in "iu":

@@ -91,6 +91,8 @@ def screen(values: Array, weights: Array, start: int, gaps: Gaps | None) -> tupl
 
 def refuse_infinite(values: Array, results: Array) -> None:
     """Raise for an infinite cell, looking only at the rows whose results are not finite."""
+    if type(values) is not np.ndarray:  # On a device, it was checked as it was mapped.
+        return
     if len(results) == 1 and results.ndim == 1 and abs(results[0]) < np.inf:
         return
     finite = np.isfinite(results)

@@ -7,6 +7,7 @@ from suffstat.errors import overflow
 from suffstat.numerics import states
 from suffstat.numerics.centred import Centred
 from suffstat.numerics.codes import Codes
+from suffstat.numerics.device import device_moments
 from suffstat.numerics.gaps import NO_WEIGHTS, Gaps, checked_weights, screen
 from suffstat.numerics.limits import check_room
 from suffstat.numerics.states import MISSING, ORIGIN, WEIGHT, state_size
@@ -28,6 +29,9 @@ def gather_moments(values: Array, weights: Array | None, gaps: Gaps | None) -> A
     """The state row of `values` (n, d)."""
     n, dim = values.shape
     size = state_size(dim)
+    if type(values) is not np.ndarray:
+        check_room(size, f"the covariance of {dim:,} columns")
+        return device_moments(values, weights, gaps)
     if dim > _WIDEST_TILE:
         return _gather_wide(values, weights, gaps)
     if weights is None and n * dim <= CHUNK_CELLS:  # A small, clean input: spare it the rest.

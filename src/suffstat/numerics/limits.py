@@ -1,4 +1,4 @@
-"""The refusal of work that cannot fit in memory, before anything is allocated."""
+"""What is refused: integers that would be rounded, and work that cannot fit in memory."""
 
 import os
 import sys
@@ -6,6 +6,11 @@ from functools import cache
 
 from suffstat.errors import InputError
 
+EXACT_INTEGERS = 1 << 53
+TOO_LONG = (
+    "float64 cannot hold integers beyond 2**53 exactly; subtract a base value from the column, "
+    "or convert it to floats to accept the rounding"
+)
 _WORKING_COPIES = 4  # A fit holds the old summary, the new one, their sum and a partial result.
 _ALWAYS_FITS = 1 << 24
 

@@ -80,7 +80,11 @@ class Means(Profile):
             if pull * pull / weight + bend * step**2 < self._settled:
                 break
         return Point(
-            t, total(evidence, *self.data), -np.log(weight) / 2, (centre, precision), 1 / weight
+            t,
+            float(total(evidence, *self.data)),
+            -np.log(weight) / 2,
+            (centre, precision),
+            1 / weight,
         )
 
     def matched(self, mixture: Mixture, n: Array, means: Array, scatter: Array) -> Array:

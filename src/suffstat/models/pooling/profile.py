@@ -22,7 +22,7 @@ _FAINT = 7.0  # A point this far below the heaviest, in log weight, ends the ave
 
 class Point(NamedTuple):
     t: float
-    evidence: Array | float
+    evidence: float
     volume: float  # The log of the location's uncertainty, by which to integrate it out.
     location: Any
     variance: Array | float  # Of the location.

@@ -62,7 +62,7 @@ class Rates(Profile):
                 break
         prior = Gamma._of(shape=shape, rate=shape / mean)
         evidence = total(lambda *data: self._evidence(prior, *data).sum(), *self.data)
-        return Point(t, evidence, -np.log(bend) / 2, mean, 1 / bend)
+        return Point(t, float(evidence), -np.log(bend) / 2, mean, 1 / bend)
 
 
 def prior_at(point: Point) -> Gamma:

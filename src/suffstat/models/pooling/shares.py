@@ -56,7 +56,7 @@ class Shares(Profile):
             lambda counts, copies: copies @ log_sequence(size * shares, counts), *self.data
         )
         volume = -(np.log(bend).sum() + np.log((1 / bend).sum())) / 2
-        return Point(t, evidence, volume, shares, others(1 / bend) / (1 / bend).sum() / bend)
+        return Point(t, float(evidence), volume, shares, others(1 / bend) / (1 / bend).sum() / bend)
 
 
 def pool_shares(counts: Array) -> tuple[Array, Array]:

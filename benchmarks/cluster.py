@@ -1,0 +1,72 @@
+"""Dask collections held in the memory of a local cluster, one process a core."""
+
+import atexit
+from functools import cache, partial
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+from distributed import Client, wait
+
+import suffstat as ss
+from benchmarks.harness import Race, case, close, correlated
+from benchmarks.tables import readings
+from suffstat.numerics.threads import thread_count
+
+cluster = partial(case, "Dask", memory=None)
+
+
+@cache
+def client():
+    started = Client(
+        n_workers=thread_count(), threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
+    atexit.register(started.close)
+    return started
+
+
+def held(collection):
+    kept = client().persist(collection)
+    wait(kept)
+    return kept
+
+
+def spread_out(dim):
+    block = dask.delayed(correlated)
+    n = 16_000_000 // dim
+    return held(
+        da.concatenate([da.from_delayed(block(n, dim, seed), (n, dim), float) for seed in range(8)])
+    )
+
+
+@cluster("`BayesNormal.fit(by=)`, 64M rows, 10,000 keys", 2)
+def grouped():
+    frame = held(
+        dd.from_map(lambda seed: readings(8_000_000, 10_000, seed=seed).to_pandas(), range(8))
+    )
+
+    def check(table, peer):
+        close(table["mean"], peer.sort_index()["mean"])
+        close(table["sd"] ** 2, peer.sort_index()["var"])
+
+    peer = frame.groupby("key")["x"].agg(["count", "mean", "var"]).compute
+    return Race(
+        lambda: ss.BayesNormal().fit(frame, by="key").table(), {"groupby().agg": peer}, check
+    )
+
+
+@cluster("`Gaussian.fit`, 4M × 32", 2)
+def covariance():
+    x = spread_out(32)
+    return Race(
+        lambda: ss.Gaussian().fit(x).cov, {"dask.array.cov": da.cov(x.T, bias=True).compute}, close
+    )
+
+
+@cluster("`PCA(5).fit`, 2M × 64", 3)
+def components():
+    x = spread_out(64)
+    singular = da.linalg.svd(x - x.mean(axis=0))[1]
+    peer = {"dask.array.linalg.svd": lambda: np.square(singular.compute()[:5]) / (len(x) - 1)}
+    return Race(lambda: ss.PCA(5).fit(x).explained_variance_, peer, close)

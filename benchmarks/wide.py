@@ -1,0 +1,468 @@
+"""Shapes, types and interfaces that nothing was tuned for, each beside the usual quick way."""
+
+import pickle
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from scipy import stats
+from sklearn.decomposition import PCA
+
+import suffstat as ss
+from benchmarks.core import pca_race
+from benchmarks.harness import Race, case, close, correlated
+from benchmarks.tables import FOLDER, aggregated, as_text, group_race, readings
+
+large, files, small = "Untuned, large", "Untuned, files and commands", "Untuned, small"
+CELLS = 16_000_000
+
+
+def add(suite, name, make, *arguments, memory=64):
+    case(suite, name, 1, *arguments, memory=600 if suite == files else memory)(make)
+
+
+def with_gaps(x):
+    x[np.random.default_rng(0).random(len(x)) < 0.01, 0] = np.nan
+    return x
+
+
+FORMS = {
+    "float32": np.float32,
+    "int32": lambda x: np.int32(100 * x),
+    "int64": lambda x: np.int64(100 * x),
+    "column order": np.asfortranarray,
+    "a strided view": lambda x: np.repeat(x, 2, axis=1)[:, ::2],
+    "pandas": pd.DataFrame,
+    "Polars": lambda x: pl.DataFrame({f"x{j}": column.copy() for j, column in enumerate(x.T)}),
+    "Arrow": lambda x: pl.DataFrame(x).to_arrow(),
+    "1% gaps": with_gaps,
+}
+
+
+def fit(dim, form=None, weighted=False):
+    x = FORMS.get(form, np.asarray)(correlated(CELLS // dim, dim))
+    weights = np.random.default_rng(0).uniform(size=len(x)) if weighted else None
+
+    def usable():
+        return x[~np.isnan(x).any(axis=1)] if form == "1% gaps" else np.asarray(x)
+
+    peers = {"np.cov": lambda: np.cov(usable(), rowvar=False, bias=True, aweights=weights)}
+    if not weighted:
+        peers["multivariate_normal.fit"] = lambda: stats.multivariate_normal.fit(usable())
+    return Race(lambda: ss.Gaussian().fit(x, weights=weights).cov, peers, close)
+
+
+def log_pdf(dim, form=None):
+    rows = correlated(CELLS // dim, dim)
+    model, x = ss.Gaussian().fit(rows), FORMS.get(form, np.asarray)(rows)
+    frozen = stats.multivariate_normal(model.mean, model.cov)
+    return Race(
+        lambda: model.log_pdf(x), {"frozen logpdf": lambda: frozen.logpdf(np.asarray(x))}, close
+    )
+
+
+def sample(dim):
+    model, n = ss.Gaussian().fit(correlated(4 * dim, dim)), CELLS // dim
+    peer = partial(
+        np.random.default_rng(0).multivariate_normal, model.mean, model.cov, n, method="cholesky"
+    )
+    return Race(
+        lambda: model.sample(n, rng=0),
+        {"Generator": peer},
+        lambda ours, peer: close(ours.std(axis=0), peer.std(axis=0), 0.02),
+    )
+
+
+def projection(method, dim, count):
+    x = correlated(CELLS // dim, dim)
+    ours, theirs = ss.PCA(count).fit(x), PCA(count, svd_solver="covariance_eigh").fit(x)
+    given = ours.transform(x) if method == "inverse_transform" else x
+
+    def errors(x):
+        return ((x - theirs.inverse_transform(theirs.transform(x))) ** 2).sum(axis=1)
+
+    peer = partial(getattr(theirs, method, errors), given)
+    return Race(
+        partial(getattr(ours, method), given), {"scikit-learn": peer}, partial(close, rtol=1e-7)
+    )
+
+
+for dim in (3, 5, 13, 17, 50, 100, 300, 2000):
+    add(large, f"`Gaussian.fit`, {dim} columns", fit, dim, memory=64 + 4 * dim * dim * 8e-6)
+for form in FORMS:
+    add(large, f"`Gaussian.fit`, 13 columns, {form}", fit, 13, form)
+add(large, "`Gaussian.fit`, 13 columns, weights", fit, 13, None, True)
+for dim in (3, 17, 50, 300, 2000):
+    add(large, f"`Gaussian.log_pdf`, {dim} columns", log_pdf, dim)
+for form in ("float32", "column order", "Polars"):
+    add(large, f"`Gaussian.log_pdf`, 13 columns, {form}", log_pdf, 13, form)
+for dim in (3, 100):
+    add(large, f"`Gaussian.sample`, {dim} columns", sample, dim)
+for method in ("transform", "inverse_transform", "reconstruction_error"):
+    for dim, count in ((13, 3), (300, 20)):
+        add(large, f"`PCA({count}).{method}`, {dim} columns", projection, method, dim, count)
+
+
+def flat_pca(n, dim, count):
+    x = np.random.default_rng(0).standard_normal((n, dim))
+    return pca_race(x, count, ["covariance_eigh", "arpack"] if count else ["auto"])
+
+
+add(
+    large,
+    "`PCA(10).fit`, 8,000 × 2,000, flat spectrum",
+    flat_pca,
+    8000,
+    2000,
+    10,
+    memory=64 + 4 * 32,
+)
+add(large, "`PCA().fit`, 50,000 × 300", flat_pca, 50_000, 300, None)
+add(large, "`PCA().fit`, 4,000 × 2,000", flat_pca, 4000, 2000, None, memory=64 + 4 * 32)
+
+
+def normal_fit(form):
+    x = FORMS.get(form, np.asarray)(correlated(CELLS, 1))
+    weights = np.random.default_rng(0).uniform(size=CELLS) if form == "weights" else None
+
+    def peer():
+        if weights is not None:
+            return np.sqrt(np.cov(x[:, 0], aweights=weights, bias=True))
+        return x[~np.isnan(x)].std() if form == "1% gaps" else np.asarray(x).std(dtype=float)
+
+    peers = {"NumPy": peer} | ({"Polars": lambda: (x.mean(), x.std())} if form == "Polars" else {})
+    return Race(
+        lambda: ss.BayesNormal().fit(x, weights=weights).summary,
+        peers,
+        lambda found, sd: close(np.sqrt(found.scatter / found.n), sd),
+    )
+
+
+for form in ("float32", "int64", "pandas", "Polars", "Arrow", "1% gaps", "weights"):
+    add(large, f"`BayesNormal.fit`, 16M values, {form}", normal_fit, form)
+
+KEYS = {
+    "sparse 64-bit": lambda key: key * 0x1E3779B97F4A7 + 1,
+    "sorted": np.sort,
+    "skewed": lambda key: 10_000 // (key + 1),
+    "categorical": lambda key: as_text(key).cast(pl.Categorical),
+    "long text": lambda key: "0f8fad5b-d9cb-469f-a165-" + as_text(key),
+    "date": lambda key: pl.Series(key).cast(pl.Date),
+}
+
+
+def keyed(kind):
+    frame = readings(10**7, 10_000, KEYS.get(kind))
+    if kind in KEYS:
+        return group_race(frame)
+    return group_race(
+        frame.select(site=pl.col("key") // 100, key=pl.col("key") % 100, x="x"), ["site", "key"]
+    )
+
+
+for kind in [*KEYS, "two-column"]:
+    add(large, f"`BayesNormal.fit(by=)`, 10M rows, {kind} keys", keyed, kind)
+
+
+def grouped_rows(dim, scoring):
+    x = correlated(CELLS // dim, dim)
+    key = np.random.default_rng(0).integers(0, 1000, len(x))
+    model = ss.Gaussian().fit(x, by=key)
+
+    def members():
+        return np.split(np.argsort(np.int16(key), kind="stable"), np.bincount(key).cumsum()[:-1])
+
+    def scores():
+        found = np.empty(len(x))
+        for rows, mean, cov in zip(members(), model.mean, model.cov, strict=True):
+            found[rows] = stats.multivariate_normal.logpdf(x[rows], mean, cov)
+        return found
+
+    if scoring:
+        return Race(lambda: model.log_pdf(x, by=key), {"sort, then a loop": scores}, close)
+    peer = {"sort, then a loop": lambda: [np.cov(x[rows].T, bias=True) for rows in members()]}
+    return Race(lambda: ss.Gaussian().fit(x, by=key).cov, peer, close)
+
+
+for dim in (3, 17):
+    add(large, f"`Gaussian.fit(by=)`, 1,000 groups of {dim} columns", grouped_rows, dim, False)
+    add(large, f"`Gaussian.log_pdf(by=)`, 1,000 groups of {dim} columns", grouped_rows, dim, True)
+
+
+def labels(method):
+    rolls = as_text(np.random.default_rng(0).integers(0, 50, 10**7))
+    die = ss.Dice().fit(rolls)
+    if method == "fit":
+        return Race(
+            lambda: ss.Dice().fit(rolls).summary.counts,
+            {"Polars": rolls.value_counts},
+            lambda ours, peer: close(ours, peer.sort(peer.columns[0])["count"]),
+        )
+    if method == "log_pdf":
+        return Race(
+            lambda: die.log_pdf(rolls),
+            {"Polars": lambda: rolls.replace_strict(die.faces, np.log(die.prob))},
+            close,
+        )
+    die, rng = ss.Dice().fit_counts(np.arange(50)), np.random.default_rng(0)
+    peer = partial(rng.choice, die.faces, 10**7, p=die.prob)
+    return Race(
+        lambda: die.sample(10**7, 0),
+        {"Generator.choice": peer},
+        lambda ours, peer: close(ours.mean(), peer.mean(), 1e-3),
+    )
+
+
+for method in ("fit", "log_pdf", "sample"):
+    add(large, f"`Dice.{method}`, 10M {'rolls' if method == 'sample' else 'texts'}", labels, method)
+
+
+def scalar(distribution, method):
+    frozen, x = distribution.to_scipy(), distribution.sample(2_000_000, rng=0)
+    if method == "sample":
+        return Race(
+            lambda: distribution.sample(len(x)),
+            {"scipy.stats": lambda: frozen.rvs(len(x), random_state=np.random.default_rng())},
+            lambda ours, peer: close(ours.std(), peer.std(), 0.02),
+        )
+    x = np.random.default_rng(0).random(400_000) if method == "quantile" else x
+    return Race(
+        partial(getattr(distribution, method), x),
+        {"scipy.stats": partial(getattr(frozen, method, frozen.ppf), x)},
+        close,
+    )
+
+
+for one in (
+    ss.StudentT(loc=0, scale=2, dof=7),
+    ss.Gamma(shape=2.5, rate=3),
+    ss.Beta(alpha=2.5, beta=40),
+    ss.NegativeBinomial(shape=2.5, mean=40),
+):
+    for method in ("cdf", "quantile", "sample"):
+        add(large, f"`{type(one).__name__}.{method}`", scalar, one, method)
+
+
+def count_table(name):
+    rng, by = np.random.default_rng(0), np.arange(10**6)
+    size = rng.integers(1, 2000, 10**6)
+    x = rng.binomial(size, rng.beta(2, 50, 10**6))
+    if name == "Bernoulli":
+        model, peer = (
+            ss.BayesBernoulli().fit(x, trials=size, by=by),
+            lambda: stats.beta.interval(0.95, 1 + x, 1 + size - x),
+        )
+    else:
+        model = ss.BayesPoisson().fit(x, exposure=size, by=by)
+
+        def peer():
+            return *stats.gamma.interval(0.95, 0.5 + x, scale=1 / size), *stats.nbinom.interval(
+                0.95, 0.5 + x, size / (size + 1)
+            )
+
+    return Race(
+        lambda: type(model)().merge(model).table(),
+        {"scipy.stats": peer},
+        lambda table, peer: close(table["upper"], peer[1]),
+    )
+
+
+for name in ("Bernoulli", "Poisson"):
+    add(large, f"`Bayes{name}.table()`, 1M groups", count_table, name, memory=64 + 3 * 48)
+
+
+def million_groups():
+    frame = readings(3_000_000, 10**6)
+    return frame, ss.BayesNormal().fit(frame, by="key")
+
+
+def updates():
+    (frame, model), batches = (
+        million_groups(),
+        list(readings(100_000, 10**6, seed=1).iter_slices(10)),
+    )
+    state = aggregated(frame)
+
+    def ours():
+        updated = ss.BayesNormal().merge(model)
+        for batch in batches:
+            updated.partial_fit(batch)
+        return updated.n
+
+    def peer():
+        return (
+            pl.concat([state, *map(aggregated, batches)])
+            .group_by("key")
+            .agg(pl.sum("n"))
+            .sort("key")["n"]
+        )
+
+    return Race(ours, {"Polars, a group_by a batch": peer}, close)
+
+
+add(large, "10,000 `partial_fit`s of 10 rows into 1M groups", updates, memory=64 + 5 * 48)
+
+
+def saving():
+    (frame, model), path = million_groups(), Path(FOLDER.name) / "model"
+    state = aggregated(frame).sort("key")
+
+    def ours():
+        model.save(path)
+        return ss.load(path).n
+
+    def peer():
+        state.write_parquet(path)
+        return pl.read_parquet(path)["n"]
+
+    return Race(ours, {"Parquet, not flushed to disk": peer}, close)
+
+
+def from_file(suffix):
+    frame, path = (
+        readings(4_000_000 if suffix != ".xlsx" else 100_000, 10_000, as_text),
+        Path(FOLDER.name) / f"data{suffix}",
+    )
+    kind = {".parquet": "parquet", ".jsonl": "ndjson", ".xlsx": "excel"}.get(suffix, "csv")
+    options = {"separator": ";", "decimal_comma": True} if suffix == ".txt" else {}
+    getattr(frame, f"write_{kind}")(
+        path, **options, **({"compression": "gzip"} if suffix == ".csv.gz" else {})
+    )
+    read = partial(getattr(pl, f"scan_{kind}", pl.read_excel), path, **options)
+    return Race(
+        lambda: ss.BayesNormal().fit(path, by="key").summary.mean[:, 0],
+        {"Polars": lambda: aggregated(read()).sort("key")["mean"]},
+        close,
+    )
+
+
+def command(name):
+    folder, call = Path(FOLDER.name), partial(subprocess.run, check=True, capture_output=True)
+    frame = readings(2_000_000, 10_000, as_text)
+    frame.write_csv(folder / "new.csv")
+    model = ss.BayesNormal().fit(frame, by="key")
+    model.save(folder / "saved")
+    (folder / "baselines").write_bytes(
+        pickle.dumps(pl.DataFrame({"key": model.groups, **model.predictive.parameters}))
+    )
+    script = f"""
+import pickle, polars as pl, scipy.stats as s
+rows = pl.read_csv({str(folder / "new.csv")!r})
+if {name == "score"}:
+    rows = rows.join(pickle.load(open({str(folder / "baselines")!r}, "rb")), on="key", maintain_order="left")
+    x, *t = rows["x", "dof", "loc", "scale"].to_numpy().T
+    rows = rows["key", "x"].with_columns(last=s.t.logpdf(x, *t), tail=2 * s.t.sf(abs(x - t[1]) / t[2], t[0]))
+else:
+    rows = rows.group_by("key").agg(n=pl.len(), mean=pl.mean("x"), sd=pl.std("x")).sort("key")
+    rows = rows.with_columns(last=s.t.interval(0.95, rows["n"] - 1, rows["mean"], rows["sd"] / rows["n"].sqrt())[0])
+print(rows.write_csv())
+"""
+    words = {
+        "fit": ["normal", folder / "new.csv", "--by", "key"],
+        "score": [folder / "saved", folder / "new.csv"],
+    }
+    line = [Path(sys.executable).with_name("suffstat"), name, *words[name], "--format", "csv"]
+
+    def check(ours, peer):
+        close(
+            pl.read_csv(ours.stdout)["log_pdf" if name == "score" else "lower"],
+            pl.read_csv(peer.stdout.strip())["last"],
+        )
+
+    return Race(
+        partial(call, line),
+        {"a Polars and SciPy script": partial(call, [sys.executable, "-c", script])},
+        check,
+    )
+
+
+add(files, "`save` and `load`, 1M groups", saving)
+for suffix, name in {
+    ".parquet": "Parquet",
+    ".csv.gz": "gzipped CSV",
+    ".txt": "decimal commas",
+    ".jsonl": "JSON Lines",
+    ".xlsx": "xlsx",
+}.items():
+    add(files, f"grouped fit, {name}", from_file, suffix)
+for name in ("fit", "score"):
+    add(files, f"`suffstat {name}`, 2M rows, whole process", command, name)
+
+
+def little(name, n):
+    x, rng = correlated(100, 3), np.random.default_rng(0)
+    column, frame, rolls = x[:n, 0].copy(), pd.DataFrame(x[:n]), rng.integers(1, 7, n)
+    pca, theirs, normal, gaussian = (
+        ss.PCA(2).fit(x),
+        PCA(2).fit(x),
+        ss.BayesNormal().fit(x[:, 0]),
+        ss.Gaussian().fit(x),
+    )
+    t, frozen = normal.predictive.to_scipy(), stats.multivariate_normal(gaussian.mean, gaussian.cov)
+    keyed = readings(n, 5)
+    ours, peer, theirs = {
+        "`Gaussian.fit` and `.cov`": (
+            lambda: ss.Gaussian().fit(x[:n]).cov,
+            "np.cov",
+            lambda: np.cov(x[:n].T, bias=True),
+        ),
+        "`Gaussian.fit` of a pandas frame": (
+            lambda: ss.Gaussian().fit(frame).cov,
+            "DataFrame.cov",
+            lambda: frame.cov(ddof=0),
+        ),
+        "`Gaussian.log_pdf`": (
+            lambda: gaussian.log_pdf(x[:n]),
+            "frozen logpdf",
+            lambda: frozen.logpdf(x[:n]),
+        ),
+        "`BayesNormal.fit` and an interval": (
+            lambda: ss.BayesNormal().fit(column).posterior.marginal("mean").interval(),
+            "t.interval",
+            lambda: stats.t.interval(0.95, n - 1, column.mean(), column.std(ddof=1) / n**0.5),
+        ),
+        "`BayesNormal.log_pdf`": (
+            lambda: normal.log_pdf(column),
+            "frozen logpdf",
+            lambda: t.logpdf(column),
+        ),
+        "`BayesNormal.fit(by=)`": (
+            lambda: ss.BayesNormal().fit(keyed, by="key").n,
+            "Polars",
+            lambda: aggregated(keyed).sort("key")["n"],
+        ),
+        "`Dice.fit`": (
+            lambda: ss.Dice().fit(rolls).prob,
+            "np.unique",
+            lambda: np.unique(rolls, return_counts=True)[1] / n,
+        ),
+        "`PCA.fit`": (
+            lambda: ss.PCA(2).fit(x[:n]).components_,
+            "scikit-learn",
+            lambda: PCA(2).fit(x[:n]).components_,
+        ),
+        "`PCA.transform`": (
+            lambda: pca.transform(x[:n]),
+            "scikit-learn",
+            partial(theirs.transform, x[:n]),
+        ),
+    }[name]
+    return Race(ours, {peer: theirs}, close)
+
+
+for name in (
+    "`Gaussian.fit` and `.cov`",
+    "`Gaussian.fit` of a pandas frame",
+    "`BayesNormal.fit` and an interval",
+    "`BayesNormal.fit(by=)`",
+    "`Dice.fit`",
+    "`PCA.fit`",
+):
+    add(small, f"{name}, 100 rows", little, name, 100)
+for name in ("`Gaussian.log_pdf`", "`BayesNormal.log_pdf`", "`PCA.transform`"):
+    for n in (1, 100):
+        add(small, f"{name}, {n} row{'s' * (n > 1)}", little, name, n)

@@ -1,19 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench docs
 
 demo: .venv/base
 	$(BIN)/suffstat fit normal examples/simulated_sensors.csv --column temperature --by sensor
 
 test: .venv/test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Runs the manual's code to refresh its printed output and its figures, then builds site/.
+docs: .venv/docs
+	$(BIN)/python docs/pages.py
+	$(BIN)/mkdocs build --strict
 
 # These two variables would hold NumPy, and so the peers, to a slow kernel.
 bench: .venv/bench

@@ -353,12 +353,15 @@ def command(name):
 import pickle, polars as pl, scipy.stats as s
 rows = pl.read_csv({str(folder / "new.csv")!r})
 if {name == "score"}:
-    rows = rows.join(pickle.load(open({str(folder / "baselines")!r}, "rb")), on="key", maintain_order="left")
+    baselines = pickle.load(open({str(folder / "baselines")!r}, "rb"))
+    rows = rows.join(baselines, on="key", maintain_order="left")
     x, *t = rows["x", "dof", "loc", "scale"].to_numpy().T
-    rows = rows["key", "x"].with_columns(last=s.t.logpdf(x, *t), tail=2 * s.t.sf(abs(x - t[1]) / t[2], t[0]))
+    tail = 2 * s.t.sf(abs(x - t[1]) / t[2], t[0])
+    rows = rows["key", "x"].with_columns(last=s.t.logpdf(x, *t), tail=tail)
 else:
     rows = rows.group_by("key").agg(n=pl.len(), mean=pl.mean("x"), sd=pl.std("x")).sort("key")
-    rows = rows.with_columns(last=s.t.interval(0.95, rows["n"] - 1, rows["mean"], rows["sd"] / rows["n"].sqrt())[0])
+    ends = s.t.interval(0.95, rows["n"] - 1, rows["mean"], rows["sd"] / rows["n"].sqrt())
+    rows = rows.with_columns(last=ends[0])
 print(rows.write_csv())
 """
     words = {

@@ -24,6 +24,13 @@ def main():
     sensors = readings(rng, [60, 45, 80, 6])
     sensors[17, "temperature"] = None
     sensors.write_csv(HERE / "simulated_sensors.csv")
+    today = readings(rng, [6, 6, 6, 6])
+    today[int((today["sensor"] == "cellar").arg_max()), "temperature"] = 15.2
+    today.write_csv(HERE / "simulated_sensors_today.csv")
+    visitors = np.array([4100, 3950, 4020])
+    orders = rng.binomial(visitors, [0.050, 0.052, 0.062])
+    test = {"page": ["current", "shorter", "one-click"], "visitors": visitors, "orders": orders}
+    pl.DataFrame(test).write_csv(HERE / "simulated_test.csv")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,10 @@ class InputError(SuffstatError, ValueError):
     """The data, a setting or a parameter cannot be used."""
 
 
+class WrongTypeError(InputError, TypeError):
+    """The data holds objects that are not even text."""
+
+
 class UndefinedError(SuffstatError, ValueError):
     """The result asked for does not exist, at least with the data seen so far."""
 

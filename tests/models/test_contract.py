@@ -155,7 +155,7 @@ def test_models_of_several_columns_match_them_by_name(make):
     for call in (make().fit, model.partial_fit):
         with pytest.raises(ss.InputError, match="1 dimension"):
             call(B[0])
-    with pytest.raises(ss.InputError, match="3 columns to data of 2"):
+    with pytest.raises(ss.InputError, match=r"X has 3 features, but .* is expecting 2"):
         model.partial_fit(np.ones((2, 3)))
 
 

@@ -155,6 +155,10 @@ def test_it_matches_scikit_learns_exact_solver(settings):
         "explained_variance_",
         "explained_variance_ratio_",
         "singular_values_",
+        "noise_variance_",
+        "n_samples_",
+        "n_components_",
+        "n_features_in_",
     ):
         close(getattr(ours, name), getattr(theirs, name), 1e-10, 1e-11)
     scores = theirs.transform(data)

@@ -3,7 +3,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+from helpers import ROOT
 from threadpoolctl import threadpool_info
 
 import suffstat as ss
@@ -35,19 +38,38 @@ def test_callers_on_several_threads_leave_blas_as_it_was():
     assert threadpool_info() == before
 
 
+def in_memory():
+    keys = np.arange(len(ROWS)) % 90_000
+    frame = pl.DataFrame({"a": ROWS[:, 0], "b": keys % 5, "text": [f"key {x % 9}" for x in keys]})
+    grouped = ss.BayesNormal().fit(ROWS[:, 0], by=keys).partial_fit([1.0], by=[-1])
+    several = ss.Gaussian().fit(frame, columns=["a", "b"], by="text")
+    tables = [
+        grouped.table(),
+        several.table(),
+        several.score_table(frame),
+        ss.Dice().fit(ROWS[:, 0].round(), by=[keys % 2, frame["text"]]).table(),
+        ss.PCA(1).fit(pd.DataFrame(ROWS)).table(),
+    ]
+    return [table.rows() for table in tables], ss.PCA(2).fit(
+        ROWS.reshape(100, -1)
+    ).components_.tolist()
+
+
 def _child(expected):
-    sys.exit(ss.PCA(2).fit(ROWS.reshape(100, -1)).components_.tobytes() != expected)
+    assert in_memory() == expected
+    with pytest.raises(ss.SuffstatError, match="spawn"):
+        ss.Gaussian().fit(ROOT / "examples" / "simulated_sensors.csv")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_forked_after_a_fit():
-    expected = ss.PCA(2).fit(ROWS.reshape(100, -1)).components_.tobytes()
     child = multiprocessing.get_context("fork").Process(
-        target=_child, args=(expected,), daemon=True
+        target=_child, args=(in_memory(),), daemon=True
     )
     child.start()
-    child.join(60)
+    child.join(40)
+    child.kill()
     assert child.exitcode == 0
 
 

@@ -37,6 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (SuffstatError, CycloptsError, OSError) as error:
         tell(f"error: {error}")
         return 2
+    except MemoryError as error:
+        tell(f"error: out of memory. {error}")
+        return 2
     except KeyboardInterrupt:
         return 130
     return 0
@@ -44,6 +47,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def entry() -> None:
     """The process. Collecting garbage among the imports, and again at exit, is a fifth of a run."""
+    if threads := os.environ.get("SUFFSTAT_NUM_THREADS", "").lstrip("0"):
+        for name in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS") * threads.isdecimal():
+            os.environ.setdefault(name, threads)
     gc.set_threshold(200_000)
     status = main()
     gc.freeze()

@@ -1,6 +1,7 @@
 """The groups of options that several commands share."""
 
 import inspect
+import signal
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
@@ -167,6 +168,10 @@ class Reading:
     def files(self, paths: tuple[str, ...]) -> list["ss.File"]:
         if not paths:
             raise ss.InputError("name a file to read, or - for standard input")
+        if "-" in paths and hasattr(signal, "siginterrupt"):
+            import polars  # noqa: F401  Its handler of Ctrl-C would restart a read that is waiting.
+
+            signal.siginterrupt(signal.SIGINT, True)
         options: dict[str, Any] = asdict(self) | {
             "delimiter": "\t" if self.delimiter == r"\t" else self.delimiter
         }

@@ -13,7 +13,7 @@ import polars as pl
 from suffstat.cli.options import Results
 from suffstat.errors import InputError, listing
 from suffstat.io.atomic import replacing
-from suffstat.summaries.keys import each_column
+from suffstat.numerics.frames import each_column
 
 Frames = Iterable[pl.DataFrame]
 

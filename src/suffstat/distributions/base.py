@@ -154,6 +154,10 @@ class Distribution(Parameters, ABC):
     def _draw_type(self) -> type:
         return np.float64
 
+    def _of_rows(self, groups: Array) -> Self:
+        """The batch, with an entry for each row that is to be scored."""
+        return self[groups]
+
     def _points(self, x: ArrayLike) -> Array:
         points, event = as_numbers(as_array(x, "x"), exact=False), self.event_shape
         if points.shape[points.ndim - len(event) :] != event:
@@ -173,7 +177,7 @@ class Distribution(Parameters, ABC):
                 raise InputError(f"shape {x.shape} does not fit a batch of {batch}") from None
         cells = prod(shape[1:]) * self._cells
         if not shape or shape[0] * cells <= _BLOCK_CELLS:
-            return _applied(formula, self if groups is None else self[groups], x)[()]
+            return _applied(formula, self if groups is None else self._of_rows(groups), x)[()]
         if groups is not None and len(groups) > batch[0]:
             _applied(formula, self, x[:1])  # Work out each group's constants just once.
         out = np.empty(shape)
@@ -181,7 +185,13 @@ class Distribution(Parameters, ABC):
         cut_batch = len(batch) == len(shape) and batch[0] > 1
 
         def work(rows: slice) -> None:
-            part = self[groups[rows]] if groups is not None else self[rows] if cut_batch else self
+            part = (
+                self._of_rows(groups[rows])
+                if groups is not None
+                else self[rows]
+                if cut_batch
+                else self
+            )
             out[rows] = _applied(formula, part, x[rows] if cut_points else x)
 
         run(work, spans(shape[0], _BLOCK_CELLS // cells))

@@ -13,7 +13,7 @@ from suffstat.distributions.base import Parameters, quietly
 from suffstat.errors import InputError, UndefinedError
 from suffstat.numerics.arrays import as_floats, as_labels, checked
 from suffstat.numerics.codes import Codes, encode
-from suffstat.numerics.draws import draw, draw_categories
+from suffstat.numerics.draws import draw, draw_positions
 from suffstat.numerics.threads import run, spans
 from suffstat.summaries.categories import UNKNOWN, declared, label_array, places
 
@@ -142,15 +142,12 @@ class Categorical(Parameters):
     def sample(self, n: int, rng: Seed = None) -> Array:
         """n labels, of shape (n, *batch_shape)."""
         cumulative = self.prob.cumsum(axis=-1).reshape(-1, self.prob.shape[-1])
-        positions = draw(
-            lambda source, out: draw_categories(source, cumulative, out),
-            n,
-            self.batch_shape,
-            rng,
-            np.intp,
-        )
-        undefined = np.isnan(self.prob[..., 0])
-        labels = self.categories[positions]
+        undefined, categories = np.isnan(self.prob[..., 0]), self.categories
+
+        def fill(source: np.random.Generator, out: Array) -> None:
+            out[...] = categories[draw_positions(source, cumulative, len(out)).reshape(out.shape)]
+
+        labels = draw(fill, n, self.batch_shape, rng, categories.dtype)
         return np.where(undefined, np.array(None), labels) if undefined.any() else labels
 
     @property

@@ -13,8 +13,9 @@ from suffstat.distributions.base import Distribution, Scalar, chosen_marginal, q
 from suffstat.errors import InputError, UndefinedError
 from suffstat.numerics.affine import Affine
 from suffstat.numerics.arrays import checked
-from suffstat.numerics.cholesky import THIN, Cholesky, correlations, diagonal, outer
+from suffstat.numerics.cholesky import THIN, Cholesky, RowFactors, correlations, diagonal, outer
 from suffstat.numerics.draws import fill_normal
+from suffstat.numerics.threads import run, spans
 
 
 def covariance(data: ArrayLike, name: str, full_rank: bool = False) -> Array:
@@ -80,7 +81,7 @@ class Elliptical(Distribution):
     @property
     def _cells(self) -> int:
         """The rows of one distribution go to kernels, which keep their own working set small."""
-        return self.dim**2 if self.batch_shape else 2
+        return self.dim if self.batch_shape else 2
 
     @cached_property
     def _precision(self) -> Array:
@@ -120,17 +121,42 @@ class Elliptical(Distribution):
             return quietly(formula)(self, x)
         return super()._map(formula, x, groups)
 
+    def _of_rows(self, groups: Array) -> Self:
+        """Without the matrices: the formulas need only distances, which the factors give."""
+        part, kept = object.__new__(type(self)), [*self._event_dims, "_log_constant"]
+        vars(part).update(
+            {
+                name: getattr(self, name).take(groups, axis=0)
+                for name in kept
+                if self._event_dims.get(name) != 2
+            }
+        )
+        vars(part).update(batch_shape=groups.shape, _factor=RowFactors(self._factor, groups))
+        return part
+
     def _distance(self, x: Array) -> Array:
         return np.sqrt(self._squared_distance(x))
 
-    def _oddest(self, x: Array) -> Array:
-        """The coordinate that lies most conditional sds from what the others would predict."""
-        slopes = self._precision / np.sqrt(diagonal(self._precision))[..., None]
-        if self.batch_shape:
-            misses = np.einsum("...ij,...j->...i", slopes, x - self._centre)
-        else:
-            misses = Affine(slopes, self._centre)(x)
-        return np.where(np.isfinite(misses[..., 0]), np.abs(misses).argmax(axis=-1), np.nan)
+    @cached_property
+    def _slopes(self) -> Array:
+        return self._precision / np.sqrt(diagonal(self._precision))[..., None]
+
+    @quietly
+    def _oddest(self, x: Array, groups: Array | None) -> Array:
+        """Of each row, the coordinate that is most conditional sds from what the others predict."""
+        found, slopes = np.empty(len(x)), self._slopes
+
+        def work(rows: slice) -> None:
+            if groups is None:
+                misses = Affine(slopes, self._centre)(x[rows])
+            else:
+                misses = np.einsum(
+                    "nij,nj->ni", slopes[groups[rows]], x[rows] - self._centre[groups[rows]]
+                )
+            found[rows] = np.where(np.isfinite(misses[:, 0]), np.abs(misses).argmax(axis=1), np.nan)
+
+        run(work, spans(len(x), (1 << 18) // self.dim ** (1 if groups is None else 2)))
+        return found
 
     def _draw_normal(
         self, generator: np.random.Generator, out: Array, stretch: Array | None = None

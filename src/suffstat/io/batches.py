@@ -45,12 +45,14 @@ class Batch:
 
     def original(self) -> pl.DataFrame:
         """These rows as the user had them, with any keys that were passed beside them."""
+        from suffstat.numerics.frames import rows_of
+
         assert self.table is not None
         frame = self.table.original(self.rows)
         if self.keys is None or self.names.by:
             return frame
         keys = self.keys.labels[:, [name not in frame.columns for name in self.keys.labels.columns]]
-        return keys[self.keys.positions()].hstack(frame) if keys.width else frame
+        return rows_of(keys, self.keys.positions()).hstack(frame) if keys.width else frame
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -204,7 +206,8 @@ class _Cutter:
     def _keys(self, table: Table, rows: slice) -> Codes | None:
         if not self.keys and not table.names.by:
             return None
-        from suffstat.summaries.keys import each_column, tidy
+        from suffstat.numerics.frames import each_column
+        from suffstat.summaries.keys import tidy
 
         columns = {str(name): table.labels(name, rows) for name in table.names.by or ()}
         columns |= {name: keys[self.before :][rows] for name, keys in self.keys.items()}
@@ -235,12 +238,14 @@ class _Cutter:
     def _least_rows(self, table: Table) -> int:
         """A batch is as long as can be, given what must be made for each of its rows."""
         by, start = table.names.by or (), slice(0, 1 << 16)
-        if table.copies or len(self.keys or by) > 1 or table.n_rows < _BATCH_CELLS // table.width:
+        if table.copies or len(self.keys or by) > 2 or table.n_rows < _BATCH_CELLS // table.width:
             return max(_BATCH_CELLS // table.width, 256)
         first = [
             *(keys[start] for keys in self.keys.values()),
             *(table.labels(x, start) for x in by),
         ]
+        if len(first) > 1:
+            return 2 * _BATCH_CELLS
         if first and not (
             np.asarray(first[0][:1]).dtype.kind in "iu" and np.ptp(np.asarray(first[0])) < 1 << 21
         ):

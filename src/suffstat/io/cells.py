@@ -47,6 +47,11 @@ def _is_short(values: pl.Series) -> bool:
     return not any(abs(end or 0) >= EXACT_INTEGERS for end in ends)
 
 
+def _with_points(cells: pl.Series) -> pl.Series:
+    """Decimal commas as points. A cell that has a point already is spoiled."""
+    return cells.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
+
+
 def _fault(cell: str) -> str:
     shown = repr(cell if len(cell) <= 40 else cell[:40] + "...")
     if is_number(cell):
@@ -63,13 +68,13 @@ class Numbers:
         self._has_thousands = decimal is not None
 
     @property
-    def plain(self) -> bool:
-        """Whether a cell such as 1.234 is known to be a little over one."""
-        return self._decimal == "." or (self._decimal is None and self._presume_point)
+    def mark(self) -> str | None:
+        """The decimal mark, if it is known or can be presumed."""
+        return self._decimal or ("." if self._presume_point else None)
 
     def accepts(self, values: Sequence[pl.Series]) -> bool:
         """Whether floats that Polars parsed can stand. Fractions settle the mark for good."""
-        if not self.plain or not all(map(_is_short, values)):
+        if self.mark is None or not all(map(_is_short, values)):
             return False
         self._note_fractions(values)
         return True
@@ -96,9 +101,9 @@ class Numbers:
         if grouped.any():
             cells = cells.str.replace_all(spacer, "").zip_with(grouped, cells)
         if decimal == ",":
-            cells = cells.str.replace_many([".", ","], ["!", "."])
+            cells = _with_points(cells)
         values = cells.cast(pl.Float64, strict=False)
-        if self._decimal is None and not self.plain:
+        if self.mark is None:
             return values.set(cells.str.contains(_grouped("[.]") + "$"), None)
         return values
 
@@ -108,7 +113,10 @@ class Numbers:
             raise InputError(f"the column {both.pop()!r} cannot be both a label and a number")
         wanted = [str(name) for name in dict.fromkeys(names.numbers(kind))]
         texts = [frame.get_column(name).alias("") for name in wanted]
-        values = [text.cast(pl.Float64, strict=False) for text in texts]
+        if texts and self._decimal is None:
+            self._learn(pl.concat([text.head(1000) for text in texts]))
+        spelled = texts if self._decimal != "," else [_with_points(text) for text in texts]
+        values = [text.cast(pl.Float64, strict=False) for text in spelled]
         all_read = [x.null_count() for x in values] == [x.null_count() for x in texts]
         if not texts or (all_read and self.accepts(values)):
             return pl.DataFrame(frame.to_dict() | dict(zip(wanted, values, strict=True)))

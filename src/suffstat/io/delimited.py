@@ -107,6 +107,7 @@ class Parser:
             schema=schema,
             columns=self.columns,
             null_values=gaps,
+            decimal_comma=bool(floats) and self.numbers.mark == ",",
             separator=self.delimiter,
         )
         if len(frame) != piece.n_rows:
@@ -114,7 +115,11 @@ class Parser:
         return frame
 
     def _frame(self, piece: Piece) -> pl.DataFrame:
-        if self.quick and self.numbers.plain:
+        mark = self.numbers.mark
+        # Told of decimal commas, Polars still takes a point for one.
+        if self.quick and (
+            mark == "." or (mark == "," != self.delimiter and b"." not in piece.body)
+        ):
             with suppress(pl.exceptions.PolarsError):
                 frame = self._read(piece, self.numeric)
                 if self.numbers.accepts(
@@ -189,8 +194,9 @@ def read_delimited(source: IO[bytes], file: File, request: Request) -> Iterator[
     parser = Parser(file, request, header, delimiter)
     chunks = chain([start.split(_NEWLINE, header.last_line)[-1]], chunks)
     del start
-    # Reading, parsing and summarising overlap, each on a thread of its own.
-    with closing(
-        ahead(_pieces(chunks, header.last_line + 1, delimiter, len(header.names)))
-    ) as pieces:
-        yield from ahead(map(parser.table, pieces))
+    pieces = _pieces(chunks, header.last_line + 1, delimiter, len(header.names))
+    if not file.can_reread():  # A pipe may block, so only the thread that Ctrl-C reaches reads it.
+        yield from map(parser.table, pieces)
+        return
+    with closing(ahead(pieces)) as early:  # Reading, parsing and summarising overlap.
+        yield from ahead(map(parser.table, early))

@@ -1,14 +1,14 @@
 """Local files: which ones a path means, and which reader takes each."""
 
-import gzip
 import os
 import sys
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
+
+from zlib_ng import gzip_ng, zlib_ng
 
 from suffstat.errors import InputError
 from suffstat.io.columnar import read_npy, read_parquet
@@ -18,9 +18,12 @@ from suffstat.io.json_lines import read_json_lines
 from suffstat.io.request import Request
 from suffstat.io.tables import Table
 from suffstat.io.workbook import read_workbook
+from suffstat.numerics.frames import need_pool
 
 _BY_PATH = {".parquet": read_parquet, ".pq": read_parquet, ".npy": read_npy}
 _BY_PATH |= dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), read_workbook)
+_UNREADABLE: tuple[Any, ...] = (OSError, EOFError, zlib_ng.error)
+_gunzipped: Callable[[Any], Any] = gzip_ng.open
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 
 # Told the file and the share of it that is read, or None where its length is not known.
@@ -49,7 +52,7 @@ def _tables(file: File, request: Request) -> Iterator[Table]:
             if file.path == STANDARD_INPUT
             else stack.enter_context(open(file.path, "rb"))
         )
-        stream: Any = stack.enter_context(gzip.open(raw)) if name.endswith(".gz") else raw
+        stream: Any = stack.enter_context(_gunzipped(raw)) if name.endswith(".gz") else raw
         size = os.path.getsize(file.path) if file.can_reread() else 0
         is_json = name.removesuffix(".gz").endswith(_JSON_LINES)
         for table in (read_json_lines if is_json else read_delimited)(stream, file, request):
@@ -59,6 +62,7 @@ def _tables(file: File, request: Request) -> Iterator[Table]:
 
 def read_file(file: File, request: Request) -> Iterator[Table]:
     """The tables of one file, a piece at a time. Every error names the file."""
+    need_pool("reading a file")
     try:
         for table in _tables(file, request):
             if report := progress.get():
@@ -69,7 +73,7 @@ def read_file(file: File, request: Request) -> Iterator[Table]:
             f"{file}: this is not {file.encoding} text; name its encoding with --encoding "
             "or File(encoding=), for example cp1252, cp932 or utf-16"
         ) from None
-    except (OSError, EOFError, zlib.error) as error:
+    except _UNREADABLE as error:
         raise InputError(f"{file}: {getattr(error, 'strerror', None) or error}") from None
     except InputError as error:
         told = str(error).startswith("line ")

@@ -1,6 +1,7 @@
 """JSON Lines: one object a line. Values are read as text, so no type is ever inferred."""
 
 import codecs
+import io
 import json
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -14,10 +15,11 @@ from suffstat.io.delimited import CHUNK_BYTES, LONGEST_ROW, utf8
 from suffstat.io.file import File
 from suffstat.io.header import SAMPLE_ROWS
 from suffstat.io.request import Request, folded
+from suffstat.numerics.threads import ahead
 
 
 def _numbered(text: bytes, first: int) -> Iterator[tuple[int, bytes]]:
-    return ((number, line) for number, line in enumerate(text.split(b"\n"), first) if line.strip())
+    return ((number, line) for number, line in enumerate(io.BytesIO(text), first) if line.strip())
 
 
 def _objects(lines: Iterable[tuple[int, bytes]]) -> Iterator[dict[str, str | None]]:
@@ -50,6 +52,11 @@ def _pieces(source: IO[bytes], file: File) -> Iterator[tuple[bytes, int]]:
 
 
 def read_json_lines(source: IO[bytes], file: File, request: Request) -> Iterator[TextTable]:
+    tables = _tables(source, file, request)
+    return ahead(tables) if file.can_reread() else tables
+
+
+def _tables(source: IO[bytes], file: File, request: Request) -> Iterator[TextTable]:
     """The columns are the keys of the first rows, and any later key that is asked for by name."""
     names, numbers = None, Numbers(file.decimal)
     for text, first in _pieces(source, file):

@@ -18,6 +18,7 @@ import polars as pl
 
 from suffstat.errors import InputError
 from suffstat.io.atomic import replacing
+from suffstat.numerics.frames import need_pool
 
 FORMAT = 1
 _DOCUMENT = "suffstat.json"
@@ -60,6 +61,7 @@ def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
             data = np.ascontiguousarray(value, dtype="<f8").reshape(-1).view(np.uint8)
             return {"$": "array", "member": member("f64", data), "shape": value.shape}
         if isinstance(value, pl.DataFrame):
+            need_pool("saving the keys of groups")
             value.write_parquet(
                 buffer := io.BytesIO(), compression="uncompressed", statistics=False
             )
@@ -96,6 +98,7 @@ def _decoded(value: Any, archive: zipfile.ZipFile, size: int) -> Any:
         return _SPELLED[value["$"]][2](value["value"])
     data = _member(archive, value["member"], size)
     if value["$"] == "keys":
+        need_pool("loading the keys of groups")
         if pl.scan_parquet(data).select(pl.len()).collect().item() > size:
             raise ValueError("it claims more keys than it has bytes")
         return pl.read_parquet(data)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from suffstat.numerics.arrays import (
     as_numbers,
 )
 from suffstat.numerics.limits import EXACT_INTEGERS, TOO_LONG
+from suffstat.numerics.threads import run, spans
 
 if TYPE_CHECKING:
     import polars as pl
@@ -88,10 +89,14 @@ class ArrayTable(Table):
         self._kind = request.kind
         self._data: Any
         if request.kind == "label":
-            self.ndim = 1 if isinstance(data, list | tuple | range) else min(np.ndim(data), 1)
+            self.ndim = int(
+                isinstance(data, Sized)
+                and not isinstance(data, str | bytes)
+                and getattr(data, "ndim", 1) > 0
+            )
             self._data = as_labels(data)
             self.n_rows, self.width = len(self._data), 1
-            self.copies = not isinstance(self._data, np.ndarray)
+            self.copies = not isinstance(self._data, np.ndarray)  # Or its codes would be as long.
             return
         array = as_array(data)
         if array.dtype.kind == "f" and _has_long_integers(data):
@@ -105,9 +110,12 @@ class ArrayTable(Table):
         self._data = array
         self.n_rows, self.width = array.shape
         self.copies = type(array) is not np.ndarray or array.dtype not in KERNEL_TYPES
-        if self.width == 0 or (self.width > 1 and request.kind != "rows"):
-            needed = "a column or more" if request.kind == "rows" else "one column"
-            raise InputError(f"this model takes {needed}, but the data has shape {array.shape}")
+        if self.width == 0:
+            raise InputError(
+                f"the data has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
+            )
+        if self.width > 1 and request.kind != "rows":
+            raise InputError(f"this model takes one column, but the data has shape {array.shape}")
 
     def __getitem__(self, block: tuple[slice, slice]) -> Array:
         try:
@@ -154,12 +162,15 @@ class FrameTable(Table):
         part = (
             self._frame if list(names) == self._frame.columns else self._frame[:, self._at(names)]
         )
-        part = part[rows]
+        part = part if rows == slice(0, self.n_rows) else part[rows]
         types = [self._types[name] for name in names]
         if any(kind == nw.Object for kind in types):
             return as_numbers(np.asarray(part.to_native(), dtype=object), exact)
         alike = len(set(types)) == 1 and (types[0].is_float() or types[0].is_integer())
-        block = (part if alike else part.select(nw.all().cast(nw.Float64))).to_numpy()
+        if part.implementation.is_polars() and (len(names) > 1 or not alike):
+            block = _side_by_side(part.to_native(), alike)
+        else:
+            block = (part if alike else part.select(nw.all().cast(nw.Float64))).to_numpy()
         if exact and block.dtype.kind != "i":  # The library has made floats of any integers.
             for j in (j for j, kind in enumerate(types) if kind.is_integer()):
                 beyond = np.abs(block[:, j]) >= EXACT_INTEGERS
@@ -185,7 +196,7 @@ class FrameTable(Table):
             raise CellError(error.problem, rows.start + error.row, f"column {name!r}") from None
 
     def labels(self, name: Name | None, rows: slice) -> Array | pl.Series:
-        return as_labels(self._frame.get_column(name)[rows].to_native())
+        return as_labels(_sliced(self._frame.get_column(name).to_native(), rows))
 
     def original(self, rows: slice) -> pl.DataFrame:
         import polars as pl
@@ -193,6 +204,26 @@ class FrameTable(Table):
         if isinstance(native := self._frame.to_native(), pl.DataFrame):
             return native[rows]
         return pl.DataFrame({str(name): self.labels(name, rows) for name in self._types})
+
+
+def _side_by_side(frame: pl.DataFrame, alike: bool) -> Array:
+    """A Polars frame as an array in column order, copied on our threads."""
+    import polars as pl
+
+    columns = frame.get_columns()
+    single = alike and frame.dtypes[0] == pl.Float32
+    out = np.empty(frame.shape, np.float32 if single else np.float64, order="F")
+
+    def copy(some: slice) -> None:
+        for j in range(some.start, some.stop):
+            out[:, j] = (columns[j] if single else columns[j].cast(float)).to_numpy()
+
+    run(copy, spans(len(columns), (1 << 18) // max(len(frame), 1)))
+    return out
+
+
+def _sliced(column: Any, rows: slice) -> Any:
+    return getattr(column, "iloc", column)[rows]
 
 
 def _is_array(column: Any) -> bool:
@@ -211,7 +242,7 @@ def _holds_numbers(kind: Any) -> bool:
 
 def _frame_of(data: Any, request: Request) -> Any:
     """`data` as a Narwhals frame, or None if it has no named columns."""
-    if isinstance(data, list | tuple | range | float | int | str):
+    if isinstance(data, list | tuple | range | float | int | str) or hasattr(data, "toarray"):
         return None
     if isinstance(data, np.ndarray) and data.dtype.names is None:
         return None

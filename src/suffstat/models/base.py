@@ -118,6 +118,13 @@ class Model(ABC):
         """Raise if the summary does not hold all that the model was fitted on."""
         return
 
+    def _check_width(self, width: int, dim: int) -> None:
+        if width != dim:
+            name = type(self).__name__
+            raise InputError(
+                f"X has {width} features, but {name} is expecting {dim} features as input"
+            )
+
     def _plus(self, entry: Entry, names: Names, faded: bool) -> State:
         state = self._state
         if state.ledger is None:
@@ -130,7 +137,8 @@ class Model(ABC):
                 f"{width} key{'s' * (width > 1)}" if width else "no groups" for width in widths
             )
             raise InputError(f"the model has {had}, but the new data has {has}; check by=")
-        state.ledger.first.summary._check_like(entry.summary)
+        if isinstance(entry.summary, Moments):
+            self._check_width(entry.summary.dim, state.ledger.first.summary.dim)
         if names != state.names:
             kept = {part: old for part, old in state.names._asdict().items() if old is not None}
             names = names._replace(**kept)
@@ -271,9 +279,8 @@ class Model(ABC):
 
     def table(self, level: float = 0.95, backend: Backend = "polars") -> Any:
         """The results as a frame, with intervals at `level`. A group with no answer is null."""
-        import polars as pl
-
         from suffstat.models.report import exported
+        from suffstat.numerics.frames import stacked
 
         level = single(level, "level", "strictly between 0 and 1")
         size = 0 if self._keys is None else self.summary._state.size
@@ -282,7 +289,7 @@ class Model(ABC):
         self._prepare_parts()
         blocks = spans(len(self.n), _TABLE_FLOATS * len(self.n) // size)
         return exported(
-            pl.concat(run(lambda groups: self._part(groups)._table(level), blocks)), backend
+            stacked(run(lambda groups: self._part(groups)._table(level), blocks)), backend
         )
 
     def _table(self, level: float) -> pl.DataFrame:

@@ -1,6 +1,9 @@
 """What scikit-learn's pipelines and searches ask of a model. It is imported only if they do."""
 
-from typing import Any, Self
+import sys
+from abc import abstractmethod
+from importlib import import_module
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -11,6 +14,38 @@ from suffstat.models.base import Model
 
 class Estimator(Model):
     """A model of several columns whose settings are plain attributes, checked at first use."""
+
+    _in_order = False  # Whether a frame must have just the fit's columns, in their order.
+
+    def _check_names(self, data: Any) -> None:
+        """After a fit with `y`, as in a pipeline, scikit-learn's stricter rule holds."""
+        fitted = self._state.names.columns
+        if (
+            not self._in_order
+            or not fitted
+            or tuple(given := getattr(data, "columns", fitted)) == fitted
+        ):
+            return
+        odd = {
+            "unseen at fit time": set(given) - set(fitted),
+            "seen at fit time, yet now missing": set(fitted) - set(given),
+        }
+        lists = "".join(
+            f"Feature names {what}:\n"
+            + "".join(f"- {name}\n" for name in sorted(map(str, names))[:5])
+            for what, names in odd.items()
+            if names
+        )
+        order = "Feature names must be in the same order as they were in fit.\n"
+        raise InputError(
+            f"The feature names should match those that were passed during fit.\n{lists or order}"
+        )
+
+    def _note_caller(self, data: Any, y: Any) -> Self:
+        if y is not None or self._in_order:
+            names = tuple(getattr(data, "columns", ()))
+            self._in_order = y is not None and names == self._state.names.columns
+        return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {**self._settings(), "missing": self.missing}
@@ -41,3 +76,51 @@ class Estimator(Model):
         if not names or not all(isinstance(name, str) for name in names):
             raise NotFittedError(f"this {type(self).__name__} was not fitted on named columns")
         return np.array(names, dtype=object)
+
+
+class Transformer(Estimator):
+    """An estimator whose `transform` gives the columns pca0, pca1, ..."""
+
+    @property
+    @abstractmethod
+    def n_components_(self) -> int: ...
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import TransformerTags
+
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags()
+        return tags
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        if "sklearn" in sys.modules:  # Its callers expect its own error before a fit.
+            import_module("sklearn.utils.validation").check_is_fitted(self)
+        if input_features is not None:
+            if list(input_features) != list(getattr(self, "feature_names_in_", input_features)):
+                raise InputError("input_features is not equal to feature_names_in_")
+            if len(input_features) != (dim := getattr(self, "n_features_in_")):  # noqa: B009
+                raise InputError(f"input_features should have length equal to the {dim} columns")
+        return np.array([f"pca{j}" for j in range(self.n_components_)], dtype=object)
+
+    def set_output(
+        self, *, transform: Literal["default", "pandas", "polars"] | None = None
+    ) -> Self:
+        """Have `transform` return a frame."""
+        if transform not in (None, "default", "pandas", "polars"):
+            raise InputError(
+                f"transform must be 'default', 'pandas' or 'polars', not {transform!r}"
+            )
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}  # `clone` copies this name.
+        return self
+
+    def _contained(self, scores: Array, data: Any) -> Any:
+        sklearn = sys.modules.get("sklearn")
+        library = getattr(self, "_sklearn_output_config", {}).get("transform")
+        library = library or (sklearn.get_config()["transform_output"] if sklearn else "default")
+        if library == "default" or not isinstance(scores, np.ndarray):
+            return scores
+        names, frame = list(self.get_feature_names_out()), import_module(library).DataFrame
+        if library == "polars":
+            return frame(scores, names, orient="row")
+        return frame(scores, data.index if hasattr(data, "iloc") else None, names, copy=False)

@@ -52,7 +52,8 @@ class Gaussian(Estimator, RowModel):
         self, data: Any, y: Any = None, *, columns: Any = None, by: Any = None, weights: Any = None
     ) -> Self:
         """Start afresh from rows (n, d). `y` is ignored; scikit-learn passes it."""
-        return self._fit(data, Request("rows", columns, by, weights))
+        self._fit(data, Request("rows", columns, by, weights))
+        return self if y is None and not self._in_order else self._note_caller(data, y)
 
     def partial_fit(
         self,
@@ -65,7 +66,9 @@ class Gaussian(Estimator, RowModel):
         discount: float = 1.0,
     ) -> Self:
         """Add rows. A `discount` below 1 first fades the older data of the groups among them."""
-        return super().partial_fit(data, columns=columns, by=by, weights=weights, discount=discount)
+        self._check_names(data)
+        super().partial_fit(data, columns=columns, by=by, weights=weights, discount=discount)
+        return self._note_caller(data, y)
 
     def _accept(self, summary: Moments) -> Moments:
         if self.dim is not None and summary.dim != whole(self.dim, "dim", 1):
@@ -171,6 +174,7 @@ class Gaussian(Estimator, RowModel):
 
     def score(self, data: Any, y: Any = None, *, columns: Any = None, by: Any = None) -> float:
         """The mean log density of the rows that have one."""
+        self._check_names(data)
         scores = np.atleast_1d(as_array(self.log_pdf(data, columns=columns, by=by)))
         if np.isnan(scores).all():
             raise InputError("there is no row to score")

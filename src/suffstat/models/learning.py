@@ -66,12 +66,11 @@ def warn_of(gaps: Gaps, names: Names) -> None:
 
 def _in_use(summary: Any, keys: Any) -> Entry:
     """Without the keys that no row had: coding integers leaves such."""
+    from suffstat.numerics.frames import rows_of
+
     used = (summary.n > 0) | (summary._state[:, 0] > 0)
-    return (
-        Entry(summary, keys)
-        if used.all()
-        else Entry(summary[np.flatnonzero(used)], keys.filter(used))
-    )
+    (kept,) = np.nonzero(used)
+    return Entry(summary, keys) if used.all() else Entry(summary[kept], rows_of(keys, kept))
 
 
 def _summarised(model: Any, batch: Batch, gaps: Gaps) -> Entry:

@@ -20,9 +20,12 @@ class RowModel(DensityModel):
 
         scores, notes = super()._score_columns(batch)
         if (dim := self._next.dim) > 1:
-            top = pl.Series(
-                self._scores("_oddest", batch, self._groups_of(batch)), nan_to_null=True
-            )
+            rows, groups = batch.values.reshape(-1, dim), self._groups_of(batch)
+            found = self._next._oddest(rows, groups)
+            if groups is not None:
+                new, stranger = groups < 0, self._stranger
+                found[new] = np.nan if stranger is None else stranger._oddest(rows[new], None)
+            top = pl.Series(found, nan_to_null=True)
             scores["top_column"] = pl.Series(self._variables(dim)).gather(top.cast(pl.UInt32))
         return scores, notes
 
@@ -30,7 +33,7 @@ class RowModel(DensityModel):
         normal, groups = self._next, self._groups_of(batch)
         if batch.n_rows == 0:
             return np.empty((0, normal.dim))
-        self._check_width(batch, normal.dim)
+        self._check_width(batch.values.shape[1], normal.dim)
 
         def under(each: Elliptical, values: Array, groups: Array | None) -> Array:
             dim = each.dim

@@ -13,7 +13,7 @@ from suffstat.io.request import Request
 from suffstat.models import axes
 from suffstat.models.axes import Axes
 from suffstat.models.base import Faults, Missing
-from suffstat.models.estimator import Estimator
+from suffstat.models.estimator import Transformer
 from suffstat.models.learning import check_missing, need_rows, refuse_gaps, warn_of
 from suffstat.models.scoring import Scorer
 from suffstat.models.state import State, result
@@ -29,7 +29,7 @@ from suffstat.summaries.summary import Summary
 WIDE = 1024  # Up to this many columns, a fit always keeps its d × d summary.
 
 
-class PCA(Estimator, Scorer):
+class PCA(Transformer, Scorer):
     """The eigenvectors of the covariance S/(n − 1), largest variance first.
 
     n_components: how many to keep, or the share of the variance to reach, or None for all.
@@ -105,7 +105,7 @@ class PCA(Estimator, Scorer):
         except BaseException:
             self._state = before
             raise
-        return self
+        return self._note_caller(data, y)
 
     def _fit_wide(self, batch: Batch) -> bool:
         wanted, gaps = self._wanted(batch.values.shape[1]), Gaps()
@@ -132,7 +132,9 @@ class PCA(Estimator, Scorer):
         discount: float = 1.0,
     ) -> Self:
         """Add rows. The result is that of one fit on them all, whatever the batches."""
-        return super().partial_fit(data, columns=columns, weights=weights, discount=discount)
+        self._check_names(data)
+        super().partial_fit(data, columns=columns, weights=weights, discount=discount)
+        return self._note_caller(data, y)
 
     @property
     def _wide(self) -> dict[str, Any] | None:
@@ -245,6 +247,20 @@ class PCA(Estimator, Scorer):
     def singular_values_(self) -> Array:
         return np.sqrt(self.explained_variance_ * (self.n - 1))
 
+    @property
+    def n_samples_(self) -> Array:
+        return self.n
+
+    @property
+    def noise_variance_(self) -> float:
+        """The mean variance of the components that were not kept."""
+        left = min(self.n_features_in_, float(self.n)) - self.n_components_
+        return (
+            max(self._axes.total - float(self.explained_variance_.sum()), 0.0) / left
+            if left > 0
+            else 0.0
+        )
+
     @result
     def _score_sd(self) -> Array:
         """What the scores are divided by, as a column."""
@@ -269,16 +285,18 @@ class PCA(Estimator, Scorer):
         if batch.n_rows == 0:
             return np.empty((0, len(affine.shift)))
         need_rows(batch)
-        self._check_width(batch, len(affine.centre))
+        self._check_width(batch.values.shape[1], len(affine.centre))
         mapped = affine(batch.values)
         refuse_infinite(batch.values, mapped[:, 0])
         return mapped
 
     def transform(self, data: Any, *, columns: Any = None) -> Array:
         """The scores (n, k) of rows (n, d). A row with a gap gives NaN."""
-        return self._for_rows(
+        self._check_names(data)
+        scores = self._for_rows(
             data, self._asking(columns), lambda batch: self._mapped(self._forward, batch)
         )
+        return self._contained(scores, data)
 
     def _transform_frames(self, data: Any, columns: Any) -> Iterator[Any]:
         """Each batch, with its scores in place of the columns that they come from."""
@@ -302,7 +320,7 @@ class PCA(Estimator, Scorer):
     ) -> Array:
         if not can_reread(data):
             raise InputError("a stream cannot be read twice; call fit, then transform a new one")
-        return self.fit(data, columns=columns, weights=weights).transform(data)
+        return self.fit(data, y, columns=columns, weights=weights).transform(data)
 
     def _errors(self, batch: Batch) -> Array:
         mean, scale, components, _, _ = self._axes
@@ -315,7 +333,7 @@ class PCA(Estimator, Scorer):
             errors[rows] = np.einsum("ij,ij->i", centred, centred)
 
         if batch.n_rows:
-            self._check_width(batch, len(mean))
+            self._check_width(batch.values.shape[1], len(mean))
         run_blas(work, spans(batch.n_rows, max((1 << 16) // len(mean), 64)))
         refuse_infinite(batch.values, errors)
         return errors
@@ -326,16 +344,6 @@ class PCA(Estimator, Scorer):
 
     def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Faults]:
         return {"reconstruction_error": self._errors(batch)}, []
-
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
-        return np.array([f"pca{j}" for j in range(self.n_components_)], dtype=object)
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import TransformerTags
-
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags = TransformerTags()
-        return tags
 
     def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
         variance, ratio = self.explained_variance_, self.explained_variance_ratio_

@@ -58,13 +58,16 @@ def results_table(
     group, label = np.divmod(np.arange(groups * each), each) if labels else (None, None)
 
     def repeated(column: Any) -> Any:
-        return column if group is None or column is None else column[group]
+        return column if group is None else column[group]
 
     shape = (groups, each) if labels else (groups,)
     ours = {name: labels_column(values)[label] for name, values in labels.items()}  # type: ignore[index]
     ours |= {name: repeated(numbers(values)) for name, values in counts.items()}
     ours |= {name: numbers(np.broadcast_to(values, shape)) for name, values in columns.items()}
-    return beside(repeated(keys), ours | {"note": repeated(notes_column(notes, groups))})
+    return beside(
+        None if keys is None else map(repeated, keys),
+        ours | {"note": repeated(notes_column(notes, groups))},
+    )
 
 
 def exported(frame: pl.DataFrame, backend: str) -> Any:

@@ -41,13 +41,6 @@ class Scorer(Model):
             return self._request
         return self._request._replace(columns=columns, by=by, totals=totals)
 
-    def _check_width(self, batch: Batch, dim: int) -> None:
-        if batch.values.shape[1] != dim:
-            raise InputError(
-                f"X has {batch.values.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{dim} features as input"
-            )
-
     def _for_rows(self, data: Any, request: Request, compute: Callable[[Batch], Array]) -> Array:
         """compute(batch) for all rows. A lone value or row gives a float."""
         if type(data) is not np.ndarray and is_dask(data):
@@ -101,6 +94,7 @@ class Scorer(Model):
         import polars as pl
 
         from suffstat.models.report import exported
+        from suffstat.numerics.frames import stacked
 
         if is_dask(data):
             from suffstat.io.partitions import lazily
@@ -109,6 +103,8 @@ class Scorer(Model):
                 data, request._replace(keep=True), partial(self._score_table, backend="pandas")
             )
         frames = [rows for rows, _ in self._score_frames(data, request)] or [pl.DataFrame()]
+        if all(frame.schema == frames[0].schema for frame in frames):
+            return exported(stacked(frames), backend)
         return exported(pl.concat(frames, how="diagonal_relaxed"), backend)
 
 
@@ -130,7 +126,7 @@ class DensityModel(Scorer):
         if self._kind == "rows":
             if batch.n_rows == 0:
                 return np.empty(0)
-            self._check_width(batch, distribution.dim)
+            self._check_width(batch.values.shape[1], distribution.dim)
         x = batch.values if self._kind == "rows" else batch.values[:, 0]
         scores = distribution._map(getattr(type(distribution), formula), x, groups)
         refuse_infinite(batch.values, scores)

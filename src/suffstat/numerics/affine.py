@@ -65,9 +65,13 @@ class Affine:
             return shift + scale * device.to_host(norms)
         out, values = np.empty(len(values)), frozen(values)
 
+        @np.errstate(all="ignore")
         def by_blas(rows: slice) -> None:
-            mapped = self._product(values[rows])
-            out[rows] = shift + scale * np.einsum("ij,ij->i", mapped, mapped)
+            centred, squares = values[rows] - self.centre, 0.0
+            for panel in spans(self._width, 256):  # To the right of a panel, the matrix is zero.
+                mapped = centred[:, : panel.stop] @ self.matrix[panel, : panel.stop].T
+                squares = squares + np.einsum("ij,ij->i", mapped, mapped)
+            out[rows] = shift + scale * squares
 
         if self._width > _WIDEST_NORMS:
             run_blas(by_blas, self._chunks(values))

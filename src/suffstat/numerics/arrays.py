@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.errors import CellError, InputError
+from suffstat.errors import CellError, InputError, WrongTypeError
 from suffstat.numerics.codes import extremes
 from suffstat.numerics.device import is_foreign, to_host
 from suffstat.numerics.limits import EXACT_INTEGERS, TOO_LONG
@@ -35,6 +34,8 @@ def as_array(data: object, name: str = "the data") -> Array:
     """`data` as an array of any type, not copied if it is one."""
     if isinstance(data, np.ndarray):
         return data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+    if hasattr(data, "toarray"):
+        raise InputError("sparse data is not supported; pass its rows as batches of .toarray()")
     if is_foreign(data):
         return to_host(data)
     try:
@@ -62,11 +63,14 @@ def _from_objects(array: Array, exact: bool) -> Array:
             continue
         if is_missing(cell):
             cells[index] = np.nan
-        elif not isinstance(cell, Number | np.bool_) or isinstance(cell, complex):
+        elif isinstance(cell, str | bytes | complex):
             raise CellError(f"{cell!r} is not a number", *_cell(array, index))
         elif isinstance(cell, int | np.integer) and abs(int(cell)) > longest:
             raise CellError(TOO_LONG, *_cell(array, index))
-    return np.array(cells, dtype=np.float64).reshape(array.shape)
+    try:
+        return np.array(list(map(float, cells))).reshape(array.shape)
+    except TypeError as error:
+        raise WrongTypeError(f"a value is not a number: {error}") from None
 
 
 def as_numbers(array: Array, exact: bool = True) -> Array:
@@ -80,7 +84,8 @@ def as_numbers(array: Array, exact: bool = True) -> Array:
     if kind in "OUST":
         return _from_objects(array.astype(object, copy=False), exact)
     if kind not in "fiub":
-        raise InputError(f"expected real numbers, not values of type {array.dtype}")
+        lead = "Complex data not supported: " * (kind == "c")
+        raise InputError(f"{lead}expected real numbers, not values of type {array.dtype}")
     if kind == "b":
         return array.view(np.uint8)
     if array.dtype not in KERNEL_TYPES:

@@ -53,8 +53,10 @@ def beta_point(a: Array, b: Array, area: Array, upper: bool = False) -> Array:
         return patched(x, ~right, searched, a, b, area)
 
     if np.any(area > 0.5):  # The other tail is the smaller, and 1 − area is exact.
-        low, high = np.minimum(area, 0.5), np.minimum(1 - area, 0.5)
-        return np.where(area > 0.5, beta_point(a, b, high, not upper), beta_point(a, b, low, upper))
+        near = beta_point(a, b, np.where(area > 0.5, 0.0, area), upper)
+        return patched(
+            near, area > 0.5, lambda a, b, area: beta_point(a, b, 1 - area, not upper), a, b, area
+        )
     point = (special.betainccinv if upper else special.betaincinv)(a, b, area)
     # Far from ordinary parameters, SciPy's inverse can be wrong by a factor of thousands.
     doubtful = ((a + b > 1e5) | (np.minimum(a, b) < 0.1) | (area < 1e-15)) & (area > 0)

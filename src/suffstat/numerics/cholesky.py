@@ -11,7 +11,7 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import listing
-from suffstat.numerics.jit import summing_kernel
+from suffstat.numerics.jit import frozen, summing_kernel
 
 # Full rank means that the inverse correlation matrix has a trace below 1 / THIN. Rounding in a
 # scatter reaches about 1e-14, so a thinner direction would have under two right digits.
@@ -135,3 +135,28 @@ class Cholesky:
             for cause, found in causes.items()
             if len(found)
         )
+
+
+@summing_kernel
+def _quadratics(inverses: Array, groups: Array, vectors: Array, out: Array) -> None:
+    dim = vectors.shape[1]
+    for i in range(len(out)):
+        g, total = groups[i], 0.0
+        for j in range(dim):
+            white = 0.0
+            for k in range(j + 1):
+                white += inverses[g, j, k] * vectors[i, k]
+            total += white * white
+        out[i] = total
+
+
+class RowFactors:
+    """Stands in for factor[groups], which would copy a matrix for every row."""
+
+    def __init__(self, factor: Cholesky, groups: Array) -> None:
+        self._inverses, self._groups = frozen(factor.inverse), groups
+
+    def quadratic(self, vectors: Array) -> Array:
+        out = np.empty(len(vectors))
+        _quadratics(self._inverses, self._groups, np.ascontiguousarray(vectors), out)
+        return out

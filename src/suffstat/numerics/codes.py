@@ -101,26 +101,52 @@ def encode(values: Array | pl.Series, slots: int = 1 << 21) -> Codes:
         items = values.to_list()
         return _encode_objects([tuple(x) if isinstance(x, list) else x for x in items])
     if values.dtype.is_float():
-        values = values.fill_nan(None)
+        values = pl.Series(values.to_numpy() + 0.0, nan_to_null=True)  # And −0 becomes 0.
     stored = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()
     if values.dtype == pl.String:
         index, firsts = number_texts(values)
         return Codes(frozen(index), 0, values.gather(firsts).rechunk())
-    if values.has_nulls() or not stored.dtype.is_integer() or stored.dtype == pl.Int128:
+    if (
+        values.has_nulls()
+        or not stored.dtype.is_integer()
+        or stored.dtype in (pl.Int128, pl.UInt128)
+    ):
         codes = _encode_hashes(values)
     elif values.dtype.is_integer():
         codes = _encode_integers(stored.to_numpy(), slots)
-    else:  # Categories, dates and booleans are stored as integers, not all of them valid.
-        index, firsts = number_words(stored.to_numpy().astype(np.int64, copy=False))
-        codes = Codes(frozen(index), 0, values.gather(firsts))
+    else:  # Categories, dates and booleans are stored as integers.
+        codes = _encode_integers(stored.to_numpy(), slots)
+        if isinstance(values.dtype, pl.Categorical | pl.Enum):
+            known = values.dtype.categories
+            names = known if isinstance(known, pl.Series) else known.to_series()
+            return codes._replace(labels=names.alias("").gather(codes.labels))
+        codes = codes._replace(labels=codes.labels.cast(stored.dtype).cast(values.dtype))
     if isinstance(values.dtype, pl.Categorical | pl.Enum):
         return codes._replace(labels=codes.labels.cast(pl.String))
     return codes
 
 
+@kernel
+def _pair(first: Array, low: int, size: int, second: Array, second_low: int, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = (first[i] - low) * size + (second[i] - second_low)
+
+
+def _paired(first: Codes, second: Codes) -> Array:
+    size = len(second.labels)
+    out = np.empty(len(first.ids), np.uint32 if len(first.labels) * size < 1 << 32 else np.int64)
+    run(
+        lambda r: _pair(first.ids[r], first.low, size, second.ids[r], second.low, out[r]),
+        spans(len(out), _CHUNK),
+    )
+    return out
+
+
 def encode_rows(columns: dict[str, Any], slots: int = 1 << 21) -> Codes:
     """The codes of the rows of one or more columns; the labels are a DataFrame."""
     import polars as pl
+
+    from suffstat.numerics.frames import rows_of
 
     (name, first), *others = columns.items()
     codes = encode(first, slots)
@@ -128,8 +154,8 @@ def encode_rows(columns: dict[str, Any], slots: int = 1 << 21) -> Codes:
     for name, column in others:
         added = encode(column, slots)
         size = len(added.labels)
-        pairs = _encode_integers(codes.positions() * size + added.positions(), slots)
+        pairs = _encode_integers(_paired(codes, added), slots)
         old, new = np.divmod(pairs.labels.to_numpy(), max(size, 1))
-        labels = codes.labels[old].hstack([added.labels.gather(new).alias(name)])
+        labels = rows_of(codes.labels, old).hstack([added.labels.gather(new).alias(name)])
         codes = pairs._replace(labels=labels)
     return codes

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from math import prod
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from suffstat._types import Array, Seed
 from suffstat.errors import InputError
 from suffstat.numerics.jit import kernel
+from suffstat.numerics.limits import check_room
 from suffstat.numerics.threads import run_blas, spans
 
 _BLOCK_CELLS = 1 << 18
@@ -34,11 +36,12 @@ def draw(
     n: int,
     shape: tuple[int, ...],
     rng: Seed,
-    dtype: type = np.float64,
+    dtype: DTypeLike = np.float64,
 ) -> Array:
     """An array (n, *shape) whose blocks of rows are each filled by fill(generator, block)."""
     source = generator(rng)
-    out: Array = np.empty((whole(n, "n"), *shape), dtype=dtype)
+    check_room(whole(n, "n") * prod(shape), f"{n:,} draws", copies=1)
+    out: Array = np.empty((n, *shape), dtype=dtype)
     blocks = spans(n, _BLOCK_CELLS // max(prod(shape), 1))
 
     def work(task: tuple[slice, np.random.Generator]) -> None:
@@ -80,7 +83,8 @@ def _invert(uniforms: Array, cumulative: Array, out: Array) -> None:
             out[i, g] = low
 
 
-def draw_categories(source: np.random.Generator, cumulative: Array, out: Array) -> None:
-    """Fill out (n, groups...) with positions drawn by each group's cumulative probabilities."""
-    flat = out.reshape(len(out), len(cumulative))
-    _invert(source.random(flat.shape), cumulative, flat)
+def draw_positions(source: np.random.Generator, cumulative: Array, n: int) -> Array:
+    """Positions (n, groups), drawn by each group's cumulative probabilities."""
+    out = np.empty((n, len(cumulative)), dtype=np.intp)
+    _invert(source.random(out.shape), cumulative, out)
+    return out

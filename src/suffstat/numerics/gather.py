@@ -58,7 +58,7 @@ def gather_grouped(values: Array, weights: Array | None, codes: Codes, gaps: Gap
     (n, dim), groups = values.shape, len(codes.labels)
     size = state_size(dim)
     check_room(groups * size, f"a summary of {groups:,} groups of {dim:,} columns")
-    tasks = chunks(n, max(CHUNK_CELLS // 2 // dim, groups), groups * size)
+    tasks = chunks(n, max(CHUNK_CELLS // 2 // dim, groups, min(64 * groups, n // 2)), groups * size)
     parts = np.zeros((max(len(tasks), 1), groups, size))
     add = states.add_values if dim == 1 else states.add_rows
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from functools import cache
 
 from suffstat.errors import InputError
 
@@ -15,7 +14,6 @@ _WORKING_COPIES = 4  # A fit holds the old summary, the new one, their sum and a
 _ALWAYS_FITS = 1 << 24
 
 
-@cache
 def memory_limit() -> int:
     """The bytes that this process can hope for: the machine's, or its address-space limit."""
     if sys.platform == "win32":
@@ -27,11 +25,11 @@ def memory_limit() -> int:
     return physical if allowed == resource.RLIM_INFINITY else min(physical, allowed)
 
 
-def check_room(floats: int, what: str) -> None:
-    """Refuse `what`, an array of so many floats, if it would take over a quarter of memory."""
+def check_room(floats: int, what: str, copies: int = _WORKING_COPIES) -> None:
+    """Refuse `what`, an array of so many floats, unless so many copies of it fit in memory."""
     size = 8 * floats
-    if size > _ALWAYS_FITS and size * _WORKING_COPIES > memory_limit():
+    if size > _ALWAYS_FITS and size * copies > memory_limit():
         raise InputError(
-            f"{what} would need {size / 1e9:,.1f} GB; the limit is a quarter of this process's "
-            f"memory, {memory_limit() / _WORKING_COPIES / 1e9:,.1f} GB"
+            f"{what} would need {size / 1e9:,.1f} GB; with this process's memory, "
+            f"the limit is {memory_limit() / copies / 1e9:,.1f} GB"
         )

@@ -89,7 +89,7 @@ def _insert(
 
     A slot is (first word, second word, hash << 32 | number + 1).
     """
-    mask, large, n = U(len(table) - 1), len(table) > 1 << 16, len(words) // width
+    mask, large, n = U(len(table) - 1), len(table) > 1 << 15, len(words) // width
     heads, tails, hashes = np.empty(_TILE, U), np.empty(_TILE, U), np.empty(_TILE, U)
     for start in range(0, n, _TILE):
         size = min(_TILE, n - start)
@@ -102,7 +102,7 @@ def _insert(
             slot = U(table.ctypes.data) + U(24) * (hashes[j] & mask)
             prefetch(slot)
             prefetch(slot + U(40))
-        for j in range(size if large and len(buffers) else 0):
+        for j in range(size if len(table) > 1 << 17 and len(buffers) else 0):
             prefetch(table[hashes[j] & mask, 1])
         for j in range(size):
             head, tail, slot = heads[j], tails[j], hashes[j] & mask

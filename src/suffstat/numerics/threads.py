@@ -5,6 +5,7 @@ by its size alone, so no result depends on the number of threads.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -122,8 +123,17 @@ def _controller() -> Any:
 
 
 one_blas_thread = _BlasLimit()
+forked = 0  # This process's id, if it is a fork of one that had Polars loaded.
+
+
+def _after_fork() -> None:
+    global forked
+    forked = os.getpid() * ("polars" in sys.modules)
+    one_blas_thread.forget_users()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=one_blas_thread.forget_users)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def run_blas(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:

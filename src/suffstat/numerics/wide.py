@@ -85,8 +85,9 @@ def _krylov(data: Centred, wanted: int, size: int) -> Spectrum | None:
                 continue
             vectors = mixes @ basis[:stop]
             residuals = (mixes @ images[:stop] - values[:, None] * vectors) / values[0]
-            if (
-                np.linalg.norm(residuals, axis=1) < 1e-10 * values / values[0] + 64 * EPSILON
-            ).all():
+            errors = np.linalg.norm(residuals, axis=1) * values[0] / values
+            if (errors < 1e-10 + 64 * EPSILON * values[0] / values).all():
                 return Spectrum(values, vectors)
+            if stop > max(room // 3, 3 * wanted) and errors.max() > 1e-2:
+                return None  # A flat spectrum: at this rate the room would run out.
     return None

@@ -1,6 +1,6 @@
 """The keys of groups: when two are the same, whatever type each source gave them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from suffstat._types import Array
 from suffstat.errors import InputError
 from suffstat.numerics.codes import encode_rows
+from suffstat.numerics.frames import each_column, need_pool, rows_of
 from suffstat.summaries.categories import PLAIN_INTEGER, identity
 
 
@@ -18,11 +19,6 @@ def integers_if_all(text: pl.Series) -> pl.Series:
     numbers = text.cast(pl.Int64, strict=False)
     whole = numbers.null_count() == text.null_count() and text.str.contains(PLAIN_INTEGER).all()
     return numbers if whole else text
-
-
-def each_column(function: Callable[[pl.Series], pl.Series], frame: pl.DataFrame) -> pl.DataFrame:
-    """The columns go in unnamed, since Polars takes a name such as "*" for a pattern."""
-    return pl.DataFrame({column.name: function(column.alias("")) for column in frame})
 
 
 def _tidy(keys: pl.Series) -> pl.Series:
@@ -68,6 +64,8 @@ def _stacked(name: str, columns: list[pl.Series]) -> pl.Series:
         common = pl.concat(empty, how="vertical_relaxed").dtypes[0]
     elif others:
         common = others[0]
+    if len(set(kinds)) > 1:
+        need_pool("matching keys of different types")
     typed = [
         _parsed(column, common) if column.dtype == pl.String != common else column.cast(common)
         for column in columns
@@ -91,7 +89,7 @@ def align(tables: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Array]]:
     if not used.all():
         positions = (np.cumsum(used) - 1)[positions]
     ends = np.cumsum([len(table) for table in tables])
-    return codes.labels.filter(used), np.split(positions, ends[:-1])
+    return rows_of(codes.labels, np.flatnonzero(used)), np.split(positions, ends[:-1])
 
 
 def find(wanted: pl.DataFrame, known: pl.DataFrame) -> Array:
@@ -100,11 +98,3 @@ def find(wanted: pl.DataFrame, known: pl.DataFrame) -> Array:
     rows = np.full(len(distinct), -1)
     rows[of_known] = np.arange(len(known))
     return rows[of_wanted]
-
-
-def sort_order(keys: pl.DataFrame) -> Array:
-    """The rows in order of their keys, nulls last."""
-    if keys.width == 1:
-        return keys.to_series().alias("").arg_sort(nulls_last=True).to_numpy()
-    keys = keys.rename({name: str(j) for j, name in enumerate(keys.columns)})  # Never a pattern.
-    return keys.select(pl.arg_sort_by(keys.columns, nulls_last=True)).to_series().to_numpy()

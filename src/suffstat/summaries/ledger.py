@@ -88,11 +88,11 @@ class Ledger:
         if self._total is None:
             summary, keys, _ = _added(self._entries)
             if keys is not None:
-                from suffstat.summaries.keys import sort_order
+                from suffstat.numerics.frames import rows_of, sort_order
 
                 order = sort_order(keys)
                 if (order != np.arange(len(order))).any():
-                    summary, keys = summary[order], keys[order]
+                    summary, keys = summary[order], rows_of(keys, order)
                 self._entries = (Entry(summary, keys),)  # The same total, in less memory.
             self._total = Entry(summary, keys)
         return self._total

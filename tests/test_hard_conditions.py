@@ -1,0 +1,88 @@
+"""Little memory, nowhere to write, and Ctrl-C, each in a process of its own."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import suffstat as ss
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and signals")
+
+
+def test_work_that_cannot_fit_is_refused_with_its_size():
+    code = """
+import resource, numpy as np, suffstat as ss
+ss.Dice().fit([1], by=[1]).table()  # Thread stacks, one set for each core, are not what is tested.
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**31,) * 2)
+ids = np.arange(10**6)
+for fit in (
+    lambda: ss.Gaussian().fit(np.ones((2, 200_000))),
+    lambda: ss.Gaussian().fit(np.broadcast_to(1.0, (10**6, 1000)), by=ids),
+    lambda: ss.BayesCategorical().fit(ids, by=ids // 10),
+    lambda: ss.Gaussian(200_000).sample(1),
+    lambda: ss.Gaussian(2).sample(10**12),
+    lambda: ss.Dice(10**12),
+):
+    try:
+        fit()
+    except ss.InputError as error:
+        print(error)
+"""
+    lines = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.splitlines()
+    assert len(lines) == 6
+    assert "200,000 columns would need 320.0 GB" in lines[0]
+    assert all("would need" in line for line in lines)
+
+
+def test_it_runs_where_no_cache_can_be_written():
+    code = """
+import numba.core.caching as caching
+def refuse(self):
+    raise PermissionError
+caching._CacheLocator.ensure_cache_path = refuse
+import suffstat as ss
+from suffstat.numerics.tiles import tile_moments
+assert ss.BayesNormal().fit([1.0, 3.0]).posterior.mean == 2
+assert tile_moments.stats.cache_path is None
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_ctrl_c_ends_an_update_and_leaves_its_file(tmp_path):
+    path = tmp_path / "model"
+    ss.BayesNormal().fit([1, 2]).save(path)
+    before = path.read_bytes()
+    line = [Path(sys.executable).with_name("suffstat"), "update", path, "-"]
+    with subprocess.Popen(
+        line,
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        bufsize=0,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        process.stdin.write(b"x\n" + b"1.25\n" * 8_000_000)  # Returns once it is well under way.
+        process.send_signal(signal.SIGINT)
+        process.stdin.close()  # Ctrl-C ends the other side of a pipe too; that is not its end.
+        assert (process.wait(20), process.stderr.read()) == (130, b"")
+    assert path.read_bytes() == before
+    assert not [name for name in os.listdir(tmp_path) if name.endswith(".tmp")]
+
+
+def test_an_interrupted_fit_leaves_the_model():
+    def batches():
+        yield [[1, 2], [3, 5]]
+        raise KeyboardInterrupt
+
+    for model in (ss.Gaussian(), ss.PCA()):
+        before = model.fit([[0, 0], [1, 1]]).summary
+        for call in (model.fit, model.partial_fit):
+            with pytest.raises(KeyboardInterrupt):
+                call(batches())
+        assert model.summary == before

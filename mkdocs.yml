@@ -1,7 +1,7 @@
 site_name: suffstat
 theme: readthedocs
 exclude_docs: |
-  pages.py
+  *.py
   __pycache__/
 nav:
   - index.md
@@ -38,6 +38,7 @@ plugins:
             show_root_heading: true
             show_source: false
             filters: ["!^_"]
+            extensions: ["docs/fences.py"]
 markdown_extensions:
   - tables
   - pymdownx.superfences

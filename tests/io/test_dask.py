@@ -131,6 +131,7 @@ def test_pca_makes_its_second_pass_on_the_cluster():
     )
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 def test_kernels_start_no_threads_in_a_worker(monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
     with dask.config.set(scheduler="synchronous"):

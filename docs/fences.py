@@ -8,4 +8,6 @@ import griffe
 class Fences(griffe.Extension):
     def on_instance(self, *, obj, **_):
         if obj.docstring:
-            obj.docstring.value = re.sub(r"(?ms)^>>> .*", r"```pycon\n\g<0>\n```", obj.docstring.value)
+            obj.docstring.value = re.sub(
+                r"(?ms)^>>> .*", r"```pycon\n\g<0>\n```", obj.docstring.value
+            )

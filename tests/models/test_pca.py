@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import mpmath
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import suffstat as ss
+from suffstat.models import axes, learning
 
 
 def with_spectrum(n, dim, singular, seed=0):
@@ -113,22 +116,15 @@ def test_rounding_does_not_pile_up_over_many_updates():
     close(model.explained_variance_, ss.PCA().fit(data).explained_variance_, 1e-14, 1e-16)
 
 
-def test_a_second_pass_only_where_needed():
-    class Counted(list):
-        passes = 0
-
-        def __iter__(self):
-            self.passes += 1
-            return super().__iter__()
-
+def test_a_second_pass_only_where_needed(monkeypatch):
     def passes(data, wanted):
-        batches = Counted([data])
-        ss.PCA(wanted).fit(batches)
-        return batches.passes
+        monkeypatch.setattr(axes, "gather", again := Mock(wraps=learning.gather))
+        ss.PCA(wanted).fit(data)
+        return 1 + again.call_count
 
     thin = with_spectrum(50, 3, [1, 0.5, 1e-7])
-    assert passes(thin, 2) == passes(load_digits().data, None) == passes(B * [1e6, 1e-6], 2)
-    assert passes(thin, 3) == passes(thin, 2) + 1
+    assert passes(thin, 2) == passes(load_digits().data, None) == passes(B * [1e6, 1e-6], 2) == 1
+    assert passes(thin, 3) == 2
 
 
 def test_a_fit_without_a_summary_says_so():

@@ -123,7 +123,7 @@ def test_a_large_table_is_made_in_parts_of_one_pooling():
 def sensors(stuck=False):
     rng, by = np.random.default_rng(0), np.r_[np.repeat(np.arange(30), 20), 30]
     data = np.round(rng.normal(by % 7, 1) * 1024) / 1024
-    return (np.r_[data, [3.0] * 50], np.r_[by, [31] * 50]) if stuck else (data, by)
+    return (np.r_[data, [0.3] * 49, 0.1 + 0.2], np.r_[by, [31] * 50]) if stuck else (data, by)
 
 
 def test_equal_variances_do_not_erase_different_means():
@@ -139,6 +139,19 @@ def test_equal_means_do_not_erase_different_variances():
     table = ss.BayesNormal("empirical").fit((np.arange(1000) % 2 * 2 - 1) * 2.0**by, by=by).table()
     close(table["sd"], 2.0 ** np.arange(10), 0.05)
     close(table["mean"], 0, 0, 1e-9)
+
+
+@pytest.mark.parametrize("known", [{}, {"precision": 1}])
+def test_a_group_far_from_the_rest_keeps_its_own_mean(known):
+    data, by = np.random.default_rng(0).normal(20, 1, 5000), np.arange(5000) // 10
+    table = (
+        ss.BayesNormal("empirical", **known)
+        .fit([*data, 49, 50, 51], by=[*by, 999, 999, 999])
+        .table()
+    )
+    close(table["lower", "mean", "upper", "sd"].row(-1), [48.87, 50, 51.13, 1], 0, 0.05)
+    assert "too far" in table["note"][-1]
+    assert table["note"].null_count() == 500
 
 
 def test_a_stuck_sensor_has_no_say_in_the_prior():

@@ -2,6 +2,7 @@
 
 import inspect
 import signal
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any, Literal
 
@@ -119,9 +120,9 @@ class Columns:
     weights
         A column of frequencies.
     trials
-        For bernoulli: the column of trials behind each count of successes.
+        For bernoulli: the trials behind each count of successes, as a column or a number.
     exposure
-        For poisson: the column of exposure behind each count.
+        For poisson: the exposure behind each count, as a column or a number.
     """
 
     column: list[str] | None = None
@@ -136,6 +137,9 @@ class Columns:
         columns, by = given.pop("column"), given.pop("by")
         if by and len(set(by)) < len(by):
             raise ss.InputError("--by names a column twice")
+        for name in ("trials", "exposure"):
+            with suppress(TypeError, ValueError):
+                given[name] = float(given[name])
         owner = f"{type(method.__self__).__name__}.{method.__name__}"
         return applicable(method, owner, columns=columns, by=by, **given)
 

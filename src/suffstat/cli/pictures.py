@@ -14,11 +14,9 @@ def drawn(model: Any, path: str, level: float, contest: Contest | None = None) -
         raise ss.InputError(f"a figure's name must end in .png, .svg or .pdf, unlike {path}")
     import matplotlib
 
-    from suffstat.cli.verdicts import control_of
-
     matplotlib.use("agg")
     figure = (
-        ss.plot.comparison(model, control_of(model, contest))
+        ss.plot.comparison(model, contest.control and tuple(contest.control))
         if contest
         else model.plot(level=level)
     )

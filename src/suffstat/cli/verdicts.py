@@ -9,7 +9,6 @@ import suffstat as ss
 from suffstat.cli import priors
 from suffstat.cli.options import Contest
 from suffstat.models.report import beside, numbers
-from suffstat.summaries.keys import find
 
 
 def _chance(probability: float) -> str:
@@ -22,16 +21,8 @@ def _chance(probability: float) -> str:
     )
 
 
-def control_of(model: Any, contest: Contest) -> Any:
-    keys, control = model._keys, contest.control and tuple(contest.control)
-    if control and keys is not None and len(control) == keys.width:  # Text may spell a date, say.
-        (at,) = find(pl.DataFrame([control], orient="row"), keys)
-        control = keys.row(int(at)) if at >= 0 else control
-    return control
-
-
 def comparison(model: Any, contest: Contest, level: float) -> tuple[pl.DataFrame, str]:
-    keys, control = model._keys, control_of(model, contest)
+    keys, control = model._keys, contest.control and tuple(contest.control)
     table = ss.compare(model, control, level, not contest.smaller_is_better)
     rows = table.rows()
     at = int(np.nanargmax(table[:, keys.width + 2].to_numpy()))

@@ -15,6 +15,7 @@ from suffstat.errors import InputError, UndefinedError
 from suffstat.numerics.arrays import as_array, as_numbers, checked
 from suffstat.numerics.draws import draw
 from suffstat.numerics.threads import run, spans
+from suffstat.summaries.indexed import labels_of
 
 _BLOCK_CELLS = 1 << 15  # Small enough that a formula's temporaries stay in the cache.
 quietly = np.errstate(all="ignore")  # A decorator, for formulas whose infinities are meant.
@@ -25,6 +26,11 @@ class Parameters:
 
     _event_dims: ClassVar[dict[str, int]]  # Each parameter's dimensions, apart from the batch's.
     batch_shape: tuple[int, ...]
+
+    _labelled: tuple[Any, ...] = ()  # The pandas labels that vectors and matrices came with.
+
+    def _note_labels(self, *given: Any) -> None:
+        vars(self)["_labelled"] = labels_of(*given)
 
     def _assign(self, **parameters: Array) -> None:
         arrays = {name: np.asarray(x, dtype=np.float64) for name, x in parameters.items()}

@@ -22,6 +22,7 @@ from suffstat.numerics.special import (
     row_sums,
 )
 from suffstat.summaries.counts import Counts
+from suffstat.summaries.indexed import in_order, is_pandas
 
 
 class Dirichlet(Distribution):
@@ -37,6 +38,11 @@ class Dirichlet(Distribution):
     concentration: Array
 
     def __init__(self, *, concentration: ArrayLike) -> None:
+        concentration = in_order(
+            concentration,
+            range(np.shape(concentration)[-1]) if is_pandas(concentration) else None,
+            "concentration",
+        )
         values = np.atleast_1d(as_floats(concentration, "concentration"))
         self._assign(concentration=positive(values, "concentration", ndim=1))
 

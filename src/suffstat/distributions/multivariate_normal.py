@@ -29,6 +29,7 @@ class MultivariateNormal(Elliptical):
 
     def __init__(self, *, mean: ArrayLike, cov: ArrayLike) -> None:
         self._assign(mean=checked(mean, "mean", ndim=1), cov=covariance(cov, "cov"))
+        self._note_labels(mean, cov)
 
     def _coordinates(self) -> Normal:
         return Normal._of(mean=self.mean, var=self.var)

@@ -42,6 +42,7 @@ class NormalWishart(Parameters):
             count=positive(count, "count"),
             **dof_and_scatter(dof, scatter),
         )
+        self._note_labels(mean, scatter)
 
     @property
     def dim(self) -> int:

@@ -40,6 +40,7 @@ class Wishart(Distribution):
 
     def __init__(self, *, dof: ArrayLike, scatter: ArrayLike) -> None:
         self._assign(**dof_and_scatter(dof, scatter))
+        self._note_labels(scatter)
 
     @property
     def dim(self) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -11,14 +10,16 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError
-from suffstat.io.file import File
+from suffstat.io.grouping import key_arrays, relabelled
 from suffstat.io.request import NO_NAMES, Names, Request
+from suffstat.io.sources import can_reread, is_collection, is_dask, is_file, tables
 from suffstat.io.tables import Table, table_of
-from suffstat.numerics.arrays import as_array, as_labels, as_numbers
+from suffstat.numerics.arrays import as_array, as_numbers
 from suffstat.numerics.codes import Codes, encode, encode_rows
 from suffstat.numerics.device import detached, is_foreign
 from suffstat.numerics.jit import frozen
 from suffstat.numerics.limits import check_room
+from suffstat.summaries.indexed import check_in_step, is_pandas
 from suffstat.summaries.summary import row_weights
 
 if TYPE_CHECKING:
@@ -75,105 +76,12 @@ class Batch:
         return InputError(f"{place}: {error.problem}")
 
 
-def is_file(data: object) -> bool:
-    return isinstance(data, str | os.PathLike | File)
-
-
-def is_dask(data: object) -> bool:
-    return hasattr(type(data), "__dask_graph__")
-
-
-def is_stream(data: Any) -> bool:
-    return isinstance(data, Iterator) or hasattr(data, "read_next_batch")
-
-
-def is_collection(data: Any) -> bool:
-    """Whether a list holds files or batches rather than rows."""
-    if not isinstance(data, list | tuple) or not data:
-        return False
-    first = data[0]
-    return isinstance(first, os.PathLike | File) or len(getattr(first, "shape", ())) == 2
-
-
-def can_reread(data: Any) -> bool:
-    if is_collection(data):
-        return all(map(can_reread, data))
-    return File.of(data).can_reread() if is_file(data) else not is_stream(data)
-
-
-def tables(data: Any, request: Request) -> Iterator[Table]:
-    """The tables of `data`. Those after the first must have the columns that it had."""
-    if is_file(data):
-        from suffstat.io.files import expand, read_file
-
-        files = expand(File.of(data))
-        if len(files) == 1:
-            yield from read_file(files[0], request)
-            return
-        data = iter(files)
-    elif (
-        request.kind != "label"
-        and isinstance(data, list | tuple)
-        and data
-        and isinstance(data[0], str)
-    ):
-        data = iter(data) if File.of(data[0]).exists() else data
-    if not is_stream(data) and not is_collection(data):
-        yield table_of(data, request)
-        return
-    for item in data:
-        lone_label = (
-            request.kind == "label" and isinstance(item, str) and not File.of(item).exists()
-        )
-        for table in tables([item] if lone_label else item, request):
-            if request.known.columns is None:
-                request = request._replace(
-                    known=request.known._replace(columns=table.names.columns)
-                )
-            yield table
-
-
-def _key_arrays(by: Any) -> dict[str, Any]:
-    """The keys that were passed as data, by name."""
-    if isinstance(by, dict):
-        parts = list(by.items())
-    elif hasattr(by, "columns"):
-        parts = [(name, by[name]) for name in getattr(by, "column_names", by.columns)]
-    else:
-        several = (
-            isinstance(by, list | tuple)
-            and by
-            and np.ndim(by[0]) == 1
-            and not isinstance(by[0], tuple)
-        )
-        if isinstance(by, list) and by and isinstance(by[0], tuple):
-            by, several = list(map(list, zip(*by, strict=True))), True
-        elif isinstance(by, np.ndarray) and by.ndim == 2:
-            by, several = list(by.T), True
-        parts = [(getattr(x, "name", None), x) for x in (by if several else [by])]
-    names = [
-        str(name or ("group" if len(parts) == 1 else f"group_{j}"))
-        for j, (name, _) in enumerate(parts)
-    ]
-    if len(set(names)) < len(names):
-        names = [f"group_{j}" for j in range(len(names))]
-    return {name: as_labels(values) for name, (_, values) in zip(names, parts, strict=True)}
-
-
-def key_table(by: Any) -> Codes:
-    """The codes of keys that were passed as data."""
-    from suffstat.summaries.keys import tidy
-
-    codes = encode_rows(_key_arrays(by), slots=0)
-    return _relabelled(codes, tidy(codes.labels))
-
-
 class _Cutter:
     """Cuts tables into batches, along with the arguments that were passed as arrays."""
 
     def __init__(self, request: Request, names: Names) -> None:
         self.request, self.before, self.groups = request, 0, 0
-        self.keys = _key_arrays(request.by) if request.by is not None and not names.by else {}
+        self.keys = key_arrays(request.by) if request.by is not None and not names.by else {}
         self.vectors: dict[str, Array] = {}
         for word, given, name in (
             ("weights", request.weights, names.weights),
@@ -181,7 +89,7 @@ class _Cutter:
         ):
             if given is not None and name is None:
                 vector = as_array(given, word)
-                if vector.ndim != 1 and (vector.ndim or word == "weights"):
+                if vector.ndim > 1:
                     raise InputError(f"{word} must be a vector, not of shape {vector.shape}")
                 self.vectors[word] = vector
 
@@ -217,7 +125,7 @@ class _Cutter:
         labels = codes.labels
         if table.names.by:
             labels = each_column(lambda column: table.cleaned(column, are_keys=True), labels)
-        return _relabelled(codes, tidy(labels))
+        return relabelled(codes, tidy(labels))
 
     def batch(self, table: Table, rows: slice, lazy: bool = False) -> Batch:
         batch = Batch(table, rows.stop - rows.start, table.ndim)
@@ -225,7 +133,7 @@ class _Cutter:
         try:
             if self.request.kind == "label":
                 codes = encode(table.labels((table.names.columns or [None])[0], rows))
-                batch.values = _relabelled(codes, table.cleaned(codes.labels, are_keys=False))
+                batch.values = relabelled(codes, table.cleaned(codes.labels, are_keys=False))
             elif not lazy:
                 batch.values = frozen(table[rows, slice(None)])
             batch.weights = self._vector("weights", table.names.weights, table, rows)
@@ -265,26 +173,13 @@ class _Cutter:
         self.before += table.n_rows
 
 
-def _relabelled(codes: Codes, labels: pl.Series | pl.DataFrame) -> Codes:
-    """Codes with tidier labels, numbered anew if some of those have become the same."""
-    import polars as pl
-
-    if labels is codes.labels:
-        return codes
-    old, new = pl.DataFrame(codes.labels), pl.DataFrame(labels)
-    risky = any(
-        a.dtype == pl.Object
-        or (a.dtype == b.dtype == pl.String and not a.equals(b))
-        or (a.dtype == pl.String != b.dtype and b.alias("").n_unique() < a.alias("").n_unique())
-        for a, b in zip(old, new, strict=True)
-    )
-    if not risky:
-        return codes._replace(labels=labels)
-    merged = encode_rows(new.to_dict())
-    index = frozen(merged.positions().astype(np.uint32)[codes.positions()])
-    return Codes(
-        index, 0, merged.labels if isinstance(labels, pl.DataFrame) else merged.labels.to_series()
-    )
+def _check_indexes(data: Any, request: Request) -> None:
+    given = {
+        "the data": data if is_pandas(data) else None,
+        "by": request.by,
+        "weights": request.weights,
+    }
+    check_in_step(**given, **{request.totals_word: request.totals})
 
 
 def _batches(data: Any, request: Request) -> Iterator[Batch]:
@@ -292,6 +187,7 @@ def _batches(data: Any, request: Request) -> Iterator[Batch]:
         raise InputError(
             "this call does not take a Dask collection; compute the part that it needs"
         )
+    _check_indexes(data, request)
     cutter = None
     for table in tables(data, request):
         cutter = cutter or _Cutter(request, table.names)
@@ -364,6 +260,7 @@ def read_whole(data: Any, request: Request, wider_than: int) -> Batch | None:
     table = table_of(data, request)
     if table.width <= wider_than or table.n_rows == 0:
         return None
+    _check_indexes(data, request)
     cutter = _Cutter(request, table.names)
     cutter.check_lengths(table.n_rows, at_end=True)
     return cutter.batch(table, slice(0, table.n_rows), lazy=True)

@@ -12,7 +12,7 @@ from suffstat.io.header import is_number
 from suffstat.io.request import Kind, Names, Request
 from suffstat.io.tables import FrameTable
 from suffstat.numerics.limits import EXACT_INTEGERS, TOO_LONG
-from suffstat.summaries.keys import integers_if_all
+from suffstat.summaries.keys import typed_if_all
 
 Place = Callable[[int], str]  # A row's line, for a message.
 
@@ -148,7 +148,8 @@ class TextTable(FrameTable):
 
     def cleaned(self, labels: pl.Series, are_keys: bool) -> pl.Series:
         """A key spelled NA is a key (it may be Namibia); a category spelled so is a gap."""
-        if are_keys and labels.str.contains("^[!-~](?:[ -~]*[!-~])?$").all():
-            return integers_if_all(labels)
+        if are_keys and labels.str.contains("^[!-&(-~](?:[ -~]*[!-~])?$").all():
+            return typed_if_all(labels)
+        labels = labels.str.replace(r"^'(\s*[=+\-@])", "$1")  # The guard against formulas.
         labels = labels.str.strip_chars().str.normalize("NFC")
-        return integers_if_all(labels.set(labels.is_in([""] if are_keys else GAPS), None))
+        return typed_if_all(labels.set(labels.is_in([""] if are_keys else GAPS), None))

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from suffstat.errors import InputError, listing
@@ -59,7 +60,9 @@ def match(wanted: Sequence[Name], header: Sequence[Name]) -> tuple[Name, ...]:
 
 def _as_names(value: Any, header: Sequence[Name], n_rows: int | None) -> Sequence[Name] | None:
     """`value` as column names, or None if it is data."""
-    if isinstance(value, str | int):
+    if isinstance(value, Integral):  # A column may be named 3; if none is, this is a number.
+        return [int(value)] if value in header else None
+    if isinstance(value, str):
         return [value]
     if not isinstance(value, list | tuple) or not 0 < len(value) <= max(len(header), 8):
         return None
@@ -67,6 +70,18 @@ def _as_names(value: Any, header: Sequence[Name], n_rows: int | None) -> Sequenc
         return None
     known = set(header).issuperset(value)
     return value if known or (len(value) != n_rows and isinstance(value[0], str)) else None
+
+
+def _as_before(names: tuple[Name, ...], known: tuple[Name, ...] | None) -> tuple[Name, ...]:
+    """With each name that the model knows in the place that it had; new names fill the others."""
+    if known is None or len(known) != len(names) or known == names:
+        return names
+    old = {folded(name) for name in known}
+    kept = {folded(name): name for name in names if folded(name) in old}
+    if len(old) < len(known) or len(kept) < sum(folded(name) in old for name in names):
+        return tuple(sorted(names, key=lambda x: known.index(x) if x in known else names.index(x)))
+    new = (name for name in names if folded(name) not in old)
+    return tuple(kept[folded(name)] if folded(name) in kept else next(new) for name in known)
 
 
 class Request(NamedTuple):
@@ -104,6 +119,15 @@ class Request(NamedTuple):
             raise InputError("columns= needs a frame or a file; index an array to choose columns")
         return NO_NAMES
 
+    def check_remembered(self, used: Names) -> None:
+        """Weights or totals that came from a column must not silently become 1 for an array."""
+        for word, role in (("weights", "weights"), (self.totals_word, "totals")):
+            name = getattr(self.known, role)
+            if name is not None and getattr(used, role) is None and getattr(self, role) is None:
+                raise InputError(
+                    f"the model takes {word} from the column {name!r}; for this data, pass {word}="
+                )
+
     def resolve(
         self,
         header: Sequence[Name],
@@ -118,7 +142,10 @@ class Request(NamedTuple):
                 names = remembered
             return None if names is None else match(names, header)
 
+        if isinstance(self.by, Integral):
+            match([int(self.by)], header)
         by = named(self.by, self.known.by)
+        by = by and _as_before(by, self.known.by)
         weights = named(self.weights, self.known.weights) or (None,)
         totals = named(self.totals, self.known.totals) or (None,)
         if len(weights) > 1 or len(totals) > 1:
@@ -132,7 +159,8 @@ class Request(NamedTuple):
     def _value_columns(self, header: Sequence[Name], spare: list[Name]) -> tuple[Name, ...]:
         wanted = self.known.columns if self.columns is None else self.columns
         wanted = spare if wanted is None else wanted
-        columns = match([wanted] if isinstance(wanted, str | int) else list(wanted), header)
+        listed: list[Any] = [wanted] if isinstance(wanted, str | Integral) else list(wanted)
+        columns = match(listed, header)
         if not columns:
             raise InputError(
                 f"no numeric column is left to fit; the columns are {listing(header, 40)}"
@@ -144,4 +172,4 @@ class Request(NamedTuple):
                 f"this model takes one column; choose one of {listing(columns, 40)} "
                 "with columns= (--column)"
             )
-        return columns
+        return _as_before(columns, self.known.columns)

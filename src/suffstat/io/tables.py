@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence, Sized
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError, listing
-from suffstat.io.request import Kind, Name, Names, Request
+from suffstat.io.request import Kind, Name, Names, Request, match
 from suffstat.numerics.arrays import (
     KERNEL_TYPES,
     as_array,
@@ -18,6 +19,7 @@ from suffstat.numerics.arrays import (
 )
 from suffstat.numerics.limits import EXACT_INTEGERS, TOO_LONG
 from suffstat.numerics.threads import run, spans
+from suffstat.summaries.indexed import is_pandas
 
 if TYPE_CHECKING:
     import polars as pl
@@ -266,16 +268,13 @@ def _frame_of(data: Any, request: Request) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def _in_order(row: Any, columns: tuple[Name, ...] | None) -> Any:
-    """A row of a pandas frame, with its values in the order of the model's columns."""
-    named = columns and hasattr(row, "iloc") and set(columns) <= set(row.index)
-    return row[list(columns)] if columns and named else row
-
-
 def table_of(data: Any, request: Request) -> Table:
+    if request.kind == "rows" and isinstance(data, list) and data and is_pandas(data[0]):
+        data = sys.modules["pandas"].DataFrame(data)  # Rows of a frame, matched by their labels.
     frame = _frame_of(data, request)
     if frame is not None:
         return FrameTable(frame, request.kind, request.resolve(frame.columns, len(frame)))
-    return ArrayTable(
-        _in_order(data, request.known.columns) if request.kind == "rows" else data, request
-    )
+    columns = request.known.columns
+    if request.kind == "rows" and columns and is_pandas(data) and set(columns) & set(data.index):
+        data = data[list(match(columns, list(data.index)))]  # A row of a frame.
+    return ArrayTable(data, request)

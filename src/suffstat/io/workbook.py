@@ -70,9 +70,9 @@ def read_workbook(file: File, request: Request) -> Iterator[TextTable]:
         distinct(header.names + [""] * (len(texts) - len(header.names))), texts, floats, strict=True
     ):
         # The reader's text of a number has nine decimals at most; its float has them all.
-        rounded = (text.cast(pl.Float64, strict=False) != value) | (value.abs() >= 2**53)
-        exact = value.cast(pl.String).zip_with(rounded.fill_null(False), text)
-        columns[name] = text if name in labels else exact
+        rounded = text.cast(pl.Float64, strict=False) != value
+        rounded |= (value.abs() >= 2**53) & (name not in labels)
+        columns[name] = value.cast(pl.String).zip_with(rounded.fill_null(False), text)
     frame = pl.DataFrame(columns)[header.last_line :]
     filled = frame.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
     lines = filled.arg_true() + header.last_line + 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -13,10 +14,11 @@ import suffstat
 from suffstat._types import Array
 from suffstat.errors import InputError, NotFittedError, UndefinedError, UnknownGroupError, listing
 from suffstat.io.batches import Batch
+from suffstat.io.grouping import key_table
 from suffstat.io.request import Kind, Names, Request, match
 from suffstat.models.learning import gather
 from suffstat.models.state import BLANK, State, result
-from suffstat.numerics.arrays import single
+from suffstat.numerics.arrays import as_labels, single
 from suffstat.numerics.gaps import Gaps
 from suffstat.numerics.threads import run, spans
 from suffstat.summaries.categories import identity
@@ -111,6 +113,8 @@ class Model(ABC):
         self._check_summary()
         entry, names = gather(self, data, request)
         if entry is not None:
+            if not isinstance(data, Summary):
+                request.check_remembered(names)
             self._state = self._plus(Entry(entry.summary, entry.keys, fade), names, fade != 1)
         return self
 
@@ -231,7 +235,18 @@ class Model(ABC):
         return {tuple(map(identity, row)): position for position, row in enumerate(rows)}
 
     def _position(self, key: Any) -> int | None:
-        return self._positions.get(tuple(map(identity, key if isinstance(key, tuple) else (key,))))
+        parts, keys = tuple(key) if isinstance(key, tuple | list) else (key,), self._keys
+        if keys is None or len(parts) != keys.width:
+            return None
+        if (position := self._positions.get(tuple(map(identity, parts)))) is not None:
+            return position
+        from suffstat.summaries.keys import find  # The key may be of another type, such as text.
+
+        with suppress(InputError):
+            position = int(
+                find(key_table({f"{j}": as_labels(x) for j, x in enumerate(parts)}).labels, keys)[0]
+            )
+        return None if position == -1 else position
 
     def __contains__(self, key: Any) -> bool:
         return self._position(key) is not None

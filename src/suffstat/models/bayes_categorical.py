@@ -16,6 +16,7 @@ from suffstat.models.labelled import LabelModel
 from suffstat.models.pooling.shares import pool_shares
 from suffstat.summaries.categories import declared, label_array
 from suffstat.summaries.counts import Counts
+from suffstat.summaries.indexed import in_order
 
 
 class BayesCategorical(LabelModel, Conjugate):
@@ -114,6 +115,7 @@ class BayesCategorical(LabelModel, Conjugate):
         `null` is "uniform", a vector in the order of `categories`, or a mapping from labels.
         """
         size = len(self._labels)
+        null = in_order(null, self._labels, "null")
         if isinstance(null, Mapping):
             null = Counts.from_counts(null, self._labels).counts
         prob = probabilities(

@@ -11,13 +11,16 @@ from suffstat.distributions.elliptical import covariance
 from suffstat.distributions.multivariate_normal import MultivariateNormal
 from suffstat.distributions.normal_wishart import NormalWishart
 from suffstat.distributions.wishart import Wishart
-from suffstat.errors import InputError
+from suffstat.errors import InputError, listing
+from suffstat.io.batches import Batch
 from suffstat.models.base import Faults, Missing
 from suffstat.models.conjugate import Conjugate
 from suffstat.models.multivariate import RowModel
 from suffstat.numerics.arrays import checked
 from suffstat.numerics.cholesky import Cholesky, diagonal
+from suffstat.numerics.gaps import Gaps
 from suffstat.numerics.jit import frozen
+from suffstat.summaries.indexed import labels_of
 from suffstat.summaries.moments import Moments
 
 
@@ -58,6 +61,7 @@ class BayesMultivariateNormal(RowModel, Conjugate):
                 covariance(prior.cov, "the prior's cov", full_rank=True)
         else:
             super().__init__(prior, NormalWishart, missing)
+        self._labelled = [labels_of(mean, cov), getattr(prior, "_labelled", ())]
         self._dim = None if prior is None else prior.dim
         for name, known in self._known.items():
             self._dim = self._dim or known.shape[-1]
@@ -66,6 +70,14 @@ class BayesMultivariateNormal(RowModel, Conjugate):
 
     def _settings(self) -> dict[str, Any]:
         return {"prior": None, "mean": None, "cov": None} | super()._settings()
+
+    def _summarise(self, batch: Batch, gaps: Gaps) -> Any:
+        for labels in filter(None, self._labelled):
+            if (columns := batch.names.columns or labels) != labels:
+                raise InputError(
+                    f"parameters labelled {listing(labels)} do not fit the columns {listing(columns)}"
+                )
+        return super()._summarise(batch, gaps)
 
     def _accept(self, summary: Moments) -> Moments:
         if self._dim not in (None, summary.dim):

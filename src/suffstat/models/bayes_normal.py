@@ -67,10 +67,11 @@ class BayesNormal(Conjugate):
         return super()._accept(summary)  # type: ignore[no-any-return]
 
     def _stuck(self, data: Moments) -> Array:
-        """The groups whose lack of spread would make the evidence unbounded."""
+        """The groups with no spread but rounding, which would make the evidence unbounded."""
+        rounding = data.n * (2e-15 * data._origin[..., 0]) ** 2
         if "mean" in self._known:
-            return (data.n > 0) & (data.scatter_about(self._known["mean"])[..., 0, 0] == 0)
-        return (data.n > 1) & (data.scatter[..., 0, 0] == 0) & (not self._known)
+            return (data.n > 0) & (data.scatter_about(self._known["mean"])[..., 0, 0] <= rounding)
+        return (data.n > 1) & (data.scatter[..., 0, 0] <= rounding) & (not self._known)
 
     def _pool(self, data: Moments) -> tuple[Any, Any]:
         if "precision" in self._known:
@@ -84,11 +85,18 @@ class BayesNormal(Conjugate):
         )
 
     def _remarks(self) -> Faults:
-        return (
-            [(self._stuck(self.summary), "no spread, so it had no part in choosing the prior")]
-            if self._pools
-            else []
+        if not self._pools:
+            return []
+        data, posterior = self.summary, self.posterior
+        stuck = [(self._stuck(data), "no spread, so it had no part in choosing the prior")]
+        if "mean" in self._known:
+            return stuck
+        apart = (
+            posterior.precision == data.n * self._known["precision"]
+            if self._known
+            else posterior.count == data.n
         )
+        return [*stuck, (apart, "too far from the others for its mean to be pooled with theirs")]
 
     def _estimand(self) -> Any:
         return self.posterior.marginal("mean")

@@ -14,6 +14,7 @@ from suffstat.models.learning import check_missing
 from suffstat.models.state import result
 from suffstat.numerics.draws import generator, whole
 from suffstat.numerics.limits import check_room
+from suffstat.summaries.indexed import in_order
 
 
 class Dice(LabelModel):
@@ -86,10 +87,10 @@ class Dice(LabelModel):
         """Use these probabilities, in the order of `faces`, until the next fit or update."""
         if self._keys is not None:
             raise InputError("cannot set the probabilities of a model with groups")
-        values = probabilities(prob, "prob")
-        faces = self.summary._labels if self._state.ledger else self._faces or values
-        if values.shape != (len(faces),):
-            raise InputError(f"prob must have shape ({len(faces)},), not {values.shape}")
+        faces = self.summary._labels if self._state.ledger else self._faces
+        values = probabilities(in_order(prob, faces or range(1, np.size(prob) + 1), "prob"), "prob")
+        if values.shape != (size := len(faces or values),):
+            raise InputError(f"prob must have shape ({size},), not {values.shape}")
         self._state = self._state.giving(prob=values)
         return self
 

@@ -18,6 +18,7 @@ from suffstat.numerics.arrays import as_array, checked, single
 from suffstat.numerics.cholesky import correlations
 from suffstat.numerics.draws import whole
 from suffstat.numerics.limits import check_room
+from suffstat.summaries.indexed import in_order
 from suffstat.summaries.moments import Moments
 
 
@@ -137,11 +138,17 @@ class Gaussian(Estimator, RowModel):
 
     def set_mean(self, mean: ArrayLike) -> Self:
         """Use this mean (d,) until the next `fit` or `partial_fit`."""
-        return self._set("mean", checked(mean, "mean", ndim=1), 1)
+        return self._set(
+            "mean", checked(in_order(mean, self._state.names.columns, "mean"), "mean", ndim=1), 1
+        )
 
     def set_cov(self, cov: ArrayLike) -> Self:
         """Use this symmetric, positive semidefinite (d, d) until the next fit or update."""
-        return self._set("cov", covariance(cov, "cov"), 2)
+        return self._set(
+            "cov",
+            covariance(in_order(cov, self._state.names.columns, "cov", square=True), "cov"),
+            2,
+        )
 
     def _faults(self) -> Faults:
         singular = ~self.distribution._factor.full_rank

@@ -17,6 +17,7 @@ from suffstat.models.scoring import DensityModel
 from suffstat.numerics.gaps import Gaps
 from suffstat.summaries.categories import UNKNOWN, first_row, places
 from suffstat.summaries.counts import Counts
+from suffstat.summaries.indexed import is_pandas
 
 
 class LabelModel(DensityModel):
@@ -33,6 +34,7 @@ class LabelModel(DensityModel):
         self, counts: Any, *, categories: Iterable[Any] | None = None, by: Any = None
     ) -> Self:
         """Start afresh from totals: a vector, a mapping of labels to counts, or a row a group."""
+        by = counts.index if by is None and is_pandas(counts) and counts.ndim == 2 else by
         return self.fit(
             Counts.from_counts(counts, self._declared if categories is None else categories), by=by
         )

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from suffstat.errors import CellError, InputError, SkippedRowsWarning
-from suffstat.io.batches import Batch, is_dask, key_table, read
+from suffstat.io.batches import Batch, read
+from suffstat.io.grouping import key_table
 from suffstat.io.request import NO_NAMES, Names, Request
+from suffstat.io.sources import is_dask
 from suffstat.models.state import BLANK
 from suffstat.numerics.codes import Codes
 from suffstat.numerics.device import to_host
@@ -64,13 +66,19 @@ def warn_of(gaps: Gaps, names: Names) -> None:
     warnings.warn(message, SkippedRowsWarning, stacklevel=level)
 
 
-def _in_use(summary: Any, keys: Any) -> Entry:
+def _in_use(summary: Any, keys: Codes, has_totals: bool) -> Entry:
     """Without the keys that no row had: coding integers leaves such."""
     from suffstat.numerics.frames import rows_of
 
     used = (summary.n > 0) | (summary._state[:, 0] > 0)
+    if has_totals and not used.all():  # A row of no trials leaves no trace in the summary.
+        used[keys.positions()] = True
     (kept,) = np.nonzero(used)
-    return Entry(summary, keys) if used.all() else Entry(summary[kept], rows_of(keys, kept))
+    return (
+        Entry(summary, keys.labels)
+        if used.all()
+        else Entry(summary[kept], rows_of(keys.labels, kept))
+    )
 
 
 def _summarised(model: Any, batch: Batch, gaps: Gaps) -> Entry:
@@ -85,7 +93,11 @@ def _summarised(model: Any, batch: Batch, gaps: Gaps) -> Entry:
         check_missing(model.missing)
         if summary.n_missing.any():
             raise refuse_gaps(batch)
-    return Entry(summary) if batch.keys is None else _in_use(summary, batch.keys.labels)
+    return (
+        Entry(summary)
+        if batch.keys is None
+        else _in_use(summary, batch.keys, batch.totals is not None)
+    )
 
 
 def _from_summary(model: Any, summary: Summary, request: Request) -> Entry:
@@ -101,7 +113,7 @@ def _from_summary(model: Any, summary: Summary, request: Request) -> Entry:
     codes = key_table(np.arange(size) if request.by is None else request.by)
     if len(codes.ids) != size:
         raise InputError(f"by has {len(codes.ids):,} keys, but the summary has {size:,} groups")
-    return _in_use(
+    return Entry(
         summary._sum([Addend(summary, codes.positions())], len(codes.labels)), codes.labels
     )
 

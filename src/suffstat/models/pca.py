@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from suffstat._types import Array
 from suffstat.errors import InputError, NotFittedError, UndefinedError
-from suffstat.io.batches import Batch, can_reread, read, read_whole
+from suffstat.io.batches import Batch, read, read_whole
 from suffstat.io.request import Request
+from suffstat.io.sources import can_reread
 from suffstat.models import axes
 from suffstat.models.axes import Axes
 from suffstat.models.base import Faults, Missing
@@ -23,6 +24,7 @@ from suffstat.numerics.centred import Centred
 from suffstat.numerics.gaps import Gaps, refuse_infinite
 from suffstat.numerics.jit import frozen
 from suffstat.numerics.threads import run_blas, spans
+from suffstat.summaries.indexed import in_order
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.summary import Summary
 
@@ -189,7 +191,9 @@ class PCA(Transformer, Scorer):
 
     def set_components(self, components: ArrayLike, mean: ArrayLike | None = None) -> Self:
         """Use these orthonormal rows (k, d) until the next fit. The mean stays, or else is 0."""
-        rows = checked(components, "components", ndim=2)
+        columns = self._state.names.columns
+        rows = checked(in_order(components, columns, "components"), "components", ndim=2)
+        mean = in_order(mean, columns, "mean")
         started = self.__sklearn_is_fitted__()
         dim = self.n_features_in_ if started else rows.shape[-1]
         if rows.ndim != 2 or rows.shape[1] != dim:

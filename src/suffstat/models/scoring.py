@@ -12,8 +12,9 @@ import numpy as np
 
 from suffstat._types import Array, Seed
 from suffstat.errors import CellError, InputError
-from suffstat.io.batches import Batch, is_dask, read
+from suffstat.io.batches import Batch, read
 from suffstat.io.request import Request
+from suffstat.io.sources import is_dask
 from suffstat.models.base import Backend, Faults, Model
 from suffstat.models.state import result
 from suffstat.numerics.device import is_foreign, like

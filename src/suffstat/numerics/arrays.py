@@ -192,8 +192,13 @@ def _from_foreign(data: Any) -> Array | pl.Series:
     import polars as pl
 
     if not hasattr(data, "__array__") or isinstance(data, np.generic):
-        return _series_of([data])
-    if not isinstance(getattr(data, "dtype", None), np.dtype):
+        return (
+            as_labels(np.array([data])) if isinstance(data, np.datetime64) else _series_of([data])
+        )
+    dtype = getattr(data, "dtype", None)
+    values = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+    # Polars would turn pandas' intervals into structs, and its periods into bare integers.
+    if not isinstance(dtype, np.dtype) and not str(values).startswith(("interval", "period")):
         try:
             return pl.Series(data)
         except (ImportError, TypeError, ValueError, pl.exceptions.PolarsError):

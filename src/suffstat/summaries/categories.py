@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
+from datetime import date, datetime, time
 from numbers import Real
 from typing import Any
 
@@ -42,11 +43,28 @@ def declared(categories: Iterable[Any], name: str = "categories") -> tuple[Any, 
     return labels
 
 
+def _spellings(label: Any) -> tuple[str, ...]:
+    """How files write a label that is not text."""
+    if isinstance(label, bool):
+        return str(label), str(label).lower(), str(label).upper()
+    if isinstance(label, datetime):
+        whole_day = [label.date().isoformat()] * (label.time() == time())
+        return str(label), label.isoformat(), label.isoformat(timespec="microseconds"), *whole_day
+    return (
+        (f"{label}.0",)
+        if isinstance(label, int)
+        else (str(label),) * isinstance(label, float | date)
+    )
+
+
 def union(labels: Iterable[Any]) -> tuple[Any, ...]:
     """The distinct labels, sorted; numbers come first where kinds are mixed."""
     distinct: dict[Hashable, Any] = {}
     for label in labels:
         distinct.setdefault(identity(label), label)
+    if len({isinstance(label, str) for label in distinct}) > 1:
+        for spelling in [text for label in distinct for text in _spellings(label)]:
+            distinct.pop(spelling, None)
     try:
         return tuple(sorted(distinct.values()))
     except TypeError:
@@ -59,9 +77,16 @@ def union(labels: Iterable[Any]) -> tuple[Any, ...]:
 
 def places(labels: Iterable[Any], categories: Sequence[Any]) -> Array:
     """Each label's position among the categories, or MISSING for null, or UNKNOWN."""
+    labels = list(map(identity, labels))
     known: dict[Hashable, int] = {identity(label): at for at, label in enumerate(categories)}
     known[None] = MISSING
-    return np.array([known.get(identity(label), UNKNOWN) for label in labels], dtype=np.intp)
+    found = np.array([known.get(label, UNKNOWN) for label in labels], dtype=np.intp)
+    if (found == UNKNOWN).any():
+        known = {text: at for label, at in known.items() for text in _spellings(label)} | known
+        for row in np.flatnonzero(found == UNKNOWN):
+            forms = (labels[row], *_spellings(labels[row]))
+            found[row] = next((known[form] for form in forms if form in known), UNKNOWN)
+    return found
 
 
 def first_row(codes: Codes, marked: Array) -> int | None:

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from suffstat._types import Array
 from suffstat.errors import InputError, listing
-from suffstat.numerics.arrays import as_labels, checked
+from suffstat.numerics.arrays import as_array, as_labels, checked
 from suffstat.numerics.codes import Codes, encode
 from suffstat.numerics.counting import count_labels
 from suffstat.numerics.limits import check_room
 from suffstat.summaries.categories import declared, label_array, places, plain, union
+from suffstat.summaries.indexed import is_pandas
 from suffstat.summaries.summary import Addend, Summary, row_groups, row_weights
 
 
@@ -50,18 +51,27 @@ class Counts(Summary):
 
     @classmethod
     def from_counts(cls, counts: Any, categories: Iterable[Any] | None = None) -> Self:
-        """From a mapping of labels to counts, or from counts (k,) or (groups, k).
+        """From counts (k,) or (groups, k), whose categories are 1 to k unless they are given.
 
-        Without `categories`, those of a vector are 1 to k; a pandas Series brings its index.
+        A mapping, a pandas Series or a frame brings its own labels.
         """
-        indexed = hasattr(counts, "iloc") and counts.ndim == 1
-        if isinstance(counts, Mapping) or (indexed and type(counts.index).__name__ != "RangeIndex"):
-            labels, counts = list(counts.keys()), [count for _, count in counts.items()]
-            named = cls.from_counts(counts, labels)
-            return named._over(union(labels) if categories is None else declared(categories), True)
+        allowed, labels = None if categories is None else declared(categories), None
+        if isinstance(counts, Mapping):
+            labels, counts = list(counts), list(counts.values())
+        elif hasattr(counts, "columns") or is_pandas(counts):
+            labels = list(counts.columns if hasattr(counts, "columns") else counts.index)
+            if (
+                allowed
+                and labels == list(range(len(allowed)))
+                and (places(labels, allowed) < 0).any()
+            ):
+                labels = None  # The index of one that was given no labels.
+        if labels is not None:
+            named = cls.from_counts(as_array(counts), labels)
+            return named._over(allowed or union(named._labels), True)
         table = checked(counts, "counts", "finite and not negative", ndim=1)
         size = table.shape[-1]
-        names = tuple(range(1, size + 1)) if categories is None else declared(categories)
+        names = allowed or tuple(range(1, size + 1))
         if table.ndim > 2 or size != len(names):
             raise InputError(f"expected {len(names)} counts, but their shape is {table.shape}")
         return cls(np.insert(table, 0, 0.0, axis=-1), names, True)
@@ -71,6 +81,8 @@ class Counts(Summary):
         state = count_labels(labels, weights, groups)
         seen = np.flatnonzero(state[:, 1:].any(axis=0))
         names = [plain(label) for label in labels.labels.gather(seen).to_list()]
+        if labels.labels.dtype.is_temporal() and len(set(names)) < len(names):
+            raise InputError("times that differ by under a microsecond cannot be categories")
         state = state[:, np.concatenate([[0], 1 + seen])]
         return cls(state[0] if groups is None else state, names)._over(union(names), False)
 

@@ -9,22 +9,63 @@ from suffstat._types import Array
 from suffstat.errors import InputError
 from suffstat.numerics.codes import encode_rows
 from suffstat.numerics.frames import each_column, need_pool, rows_of
-from suffstat.summaries.categories import PLAIN_INTEGER, identity
+from suffstat.summaries.categories import PLAIN_INTEGER
+
+# As programs write floats: 1.0 and 1e-05, but not 1.10, 01.5 or 12e3, which are more likely names.
+_PLAIN_FLOAT = r"^-?(?:(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?|[1-9](?:\.[0-9]*[1-9])?e[-+][0-9]+)$"
 
 
-def integers_if_all(text: pl.Series) -> pl.Series:
-    """Text as integers if nothing is lost by it: 7 and 12, but not 007."""
-    if len(text) and isinstance(identity(text[0]), str):
-        return text
-    numbers = text.cast(pl.Int64, strict=False)
-    whole = numbers.null_count() == text.null_count() and text.str.contains(PLAIN_INTEGER).all()
-    return numbers if whole else text
+def _digits(text: pl.Series) -> pl.Series:
+    return text.str.replace_all(r"e.*|[-.]", "").str.strip_chars("0")
+
+
+def _parsed(text: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Text read as another type; null where it does not spell exactly such a value."""
+    if dtype == pl.Boolean:
+        truths = {"true": True, "false": False}
+        return text.str.to_lowercase().replace_strict(truths, default=None, return_dtype=dtype)
+    if dtype == pl.Date:
+        return text.str.to_date("%Y-%m-%d", strict=False)
+    if isinstance(dtype, pl.Datetime):
+        zone = "%#z" if dtype.time_zone else ""
+        forms = [f"%Y-%m-%d{time}{zone}" for time in ("T%H:%M:%S%.f", " %H:%M:%S%.f", " %H:%M", "")]
+        tries = [
+            pl.lit(text).str.to_datetime(x, time_unit=dtype.time_unit, strict=False).cast(dtype)
+            for x in forms
+        ]
+        return pl.select(pl.coalesce(tries)).to_series().alias("")
+    if dtype.is_integer():
+        text = text.str.strip_suffix(".0")  # What pandas writes once a column has a gap.
+        values = text.cast(dtype, strict=False)
+        return values.set(~text.str.contains(PLAIN_INTEGER), None)
+    values = text.cast(dtype, strict=False)
+    again = values.cast(pl.String)
+    if dtype.is_float():
+        return values.set(
+            ~(text.str.contains(_PLAIN_FLOAT) & (_digits(again) == _digits(text))), None
+        )
+    return values.set(again.ne_missing(text), None)
+
+
+def typed_if_all(text: pl.Series) -> pl.Series:
+    """A file's labels as numbers or booleans, if they all spell such: 7 and 12, but not 007."""
+    first = text.drop_nulls()[0] if text.null_count() < len(text) else "0"
+    numeric = first[:1] in "-0123456789"
+    for dtype in (
+        [pl.Int64(), pl.Float64()]
+        if numeric
+        else [pl.Boolean()] * (first.lower() in ("true", "false"))
+    ):
+        values = _parsed(text, dtype)
+        if values.null_count() == text.null_count():
+            return values
+    return text
 
 
 def _tidy(keys: pl.Series) -> pl.Series:
     if keys.dtype == pl.Object:
-        return pl.Series(keys.name, [None if x is None else str(x) for x in keys], pl.String)
-    if keys.dtype.is_integer() or keys.dtype.is_float():
+        return pl.Series([None if x is None else str(x) for x in keys], dtype=pl.String)
+    if keys.dtype != pl.Int64 and (keys.dtype.is_integer() or keys.dtype.is_float()):
         numbers = keys.cast(pl.Int64, strict=False)
         if numbers.cast(keys.dtype).equals(keys):
             return numbers
@@ -36,52 +77,48 @@ def tidy(keys: pl.DataFrame) -> pl.DataFrame:
     return each_column(_tidy, keys)
 
 
-def _parsed(text: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """Text read as another type; null where it does not spell such a value."""
-    if dtype == pl.Boolean:
-        truths = {"true": True, "false": False}
-        return text.str.to_lowercase().replace_strict(truths, default=None, return_dtype=dtype)
-    if dtype == pl.Date:
-        return text.str.to_date("%Y-%m-%d", strict=False)
-    if isinstance(dtype, pl.Datetime):
-        zone = "%#z" if dtype.time_zone else ""
-        forms = [f"%Y-%m-%d{time}{zone}" for time in ("T%H:%M:%S%.f", " %H:%M:%S%.f", " %H:%M", "")]
-        tries = [pl.lit(text).str.to_datetime(form, strict=False).cast(dtype) for form in forms]
-        return pl.select(pl.coalesce(tries)).to_series().alias(text.name)
-    values = text.cast(dtype, strict=False)
-    return values.set(values.cast(pl.String).ne_missing(text), None)
+def _common_type(name: str, kinds: list[pl.DataType]) -> pl.DataType:
+    """The type that holds values of all these kinds, none of which is text."""
+    if len(set(kinds)) == 1:
+        return kinds[0]
+    if all(kind.is_numeric() for kind in kinds):
+        return pl.Int128() if all(kind.is_integer() for kind in kinds) else pl.Float64()
+    if all(kind in (pl.Date, pl.Datetime) for kind in kinds):
+        times = [kind for kind in kinds if isinstance(kind, pl.Datetime)]
+        if len({getattr(kind, "time_zone", None) is None for kind in kinds}) == 1:
+            return min(times, key=lambda kind: ["ns", "us", "ms"].index(kind.time_unit))
+    found = " and ".join(sorted({str(kind) for kind in kinds}))
+    raise InputError(f"the key {name!r} has values of the types {found}")
+
+
+def _converted(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Null where a value would not come back the same."""
+    if column.dtype == dtype or column.null_count() == len(column):
+        return column.cast(dtype)
+    need_pool("matching keys of different types")
+    if column.dtype == pl.String:
+        return _parsed(column, dtype)
+    values = column.cast(dtype, strict=False)
+    return values.set(values.cast(column.dtype, strict=False) != column, None)
 
 
 def _stacked(name: str, columns: list[pl.Series]) -> pl.Series:
-    kinds = [column.dtype for column in columns if column.null_count() < len(column)]
-    others = [kind for kind in kinds if kind != pl.String]
-    common = kinds[0] if kinds else pl.String()
-    if len(set(others)) > 1:
-        if not (all(k.is_numeric() for k in others) or all(k.is_temporal() for k in others)):
-            found = " and ".join(sorted({str(kind) for kind in others}))
-            raise InputError(f"the key {name!r} has values of the types {found}")
-        empty = [pl.DataFrame(schema={"key": kind}) for kind in others]
-        common = pl.concat(empty, how="vertical_relaxed").dtypes[0]
-    elif others:
-        common = others[0]
-    if len(set(kinds)) > 1:
-        need_pool("matching keys of different types")
-    typed = [
-        _parsed(column, common) if column.dtype == pl.String != common else column.cast(common)
-        for column in columns
-    ]
-    if any(new.null_count() > old.null_count() for new, old in zip(typed, columns, strict=True)):
-        pairs = zip(typed, columns, strict=True)
-        typed = [new.cast(pl.String).fill_null(old.cast(pl.String)) for new, old in pairs]
-    return pl.concat(typed)
+    kinds = [x.dtype for x in columns if x.dtype != pl.String and x.null_count() < len(x)]
+    common = _common_type(name, kinds) if kinds else pl.String()
+    pairs = [(_converted(column, common), column) for column in columns]
+    if all(new.null_count() == old.null_count() for new, old in pairs):
+        return pl.concat([new for new, _ in pairs])
+    spelled = [new.cast(pl.String).str.strip_suffix(".0") for new, _ in pairs]
+    return pl.concat(
+        [text.fill_null(old.cast(pl.String)) for text, (_, old) in zip(spelled, pairs, strict=True)]
+    )
 
 
 def align(tables: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Array]]:
     """The distinct keys of all the tables, and where each table's rows are among them."""
-    first = tables[0]
     columns = {
         name: _stacked(name, [table.to_series(j).alias("") for table in tables])
-        for j, name in enumerate(first.columns)
+        for j, name in enumerate(tables[0].columns)
     }
     codes = encode_rows(columns)
     positions, used = codes.positions(), np.zeros(len(codes.labels), dtype=bool)

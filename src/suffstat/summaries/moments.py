@@ -17,6 +17,7 @@ from suffstat.numerics.gather import gather_grouped, gather_moments
 from suffstat.numerics.jit import frozen
 from suffstat.numerics.limits import check_room
 from suffstat.numerics.states import ORIGIN, WEIGHT, add_states, state_size
+from suffstat.summaries.indexed import check_in_step
 from suffstat.summaries.summary import Addend, Summary, row_groups, row_weights
 
 
@@ -59,6 +60,7 @@ class Moments(Summary):
         >>> Moments.from_stats(n=3, mean=3, sd=2).scatter
         array([[8.]])
         """
+        check_in_step(n=n, mean=mean, sd=sd)
         given = (
             checked(n, "n", "finite and not negative"),
             as_floats(mean, "mean"),

@@ -20,7 +20,8 @@ from suffstat.models.pooling.profile import (
     total,
 )
 from suffstat.models.pooling.rates import Rates, matched_rates, of_squares, prior_at, rate_slopes
-from suffstat.numerics.special import log_growth
+from suffstat.numerics.special import log_growth, patched
+from suffstat.numerics.tails import t_upper
 from suffstat.summaries.moments import Moments
 
 _KNOWN = 1e30  # As the shape of a Gamma, this fixes the precision.
@@ -113,6 +114,15 @@ def _about_median(data: Moments, used: Array) -> tuple[float, tuple[Array, Array
     return origin, (data.n.copy(), means, data.scatter[:, 0, 0].copy())
 
 
+def _refuted(shift: Array, precision: Array, dof: Array | float) -> Array:
+    """Where pooling moves a mean further than its own error could be, but once in a million.
+
+    A Normal prior has no room for one group far from many alike. Such a group keeps its own mean.
+    """
+    errors = np.abs(shift) * np.sqrt(precision)
+    return patched(errors > 4.8, errors > 4.8, lambda dof, t: t_upper(dof, t) < 5e-7, dof, errors)
+
+
 def pool_means(data: Moments, precision: float) -> tuple[Normal, Normal]:
     """The prior and the posteriors, where the rows' precision is known."""
     used = data.n > 0
@@ -122,17 +132,20 @@ def pool_means(data: Moments, precision: float) -> tuple[Normal, Normal]:
     peak = profile.peak()
     mean, variance = profile.matched(profile.mixture(peak), n, means, scatter)
     prior = Normal._of(mean=origin + peak.location[0], precision=np.exp(peak.t) * precision)
-    return prior, Normal._of(mean=origin + mean, var=variance)
+    apart = _refuted(mean - means, n * precision, _KNOWN)
+    precisions = np.where(apart, n * precision, 1 / variance)
+    return prior, Normal._of(mean=origin + np.where(apart, means, mean), precision=precisions)
 
 
 def pool_means_and_precisions(data: Moments, used: Array) -> tuple[NormalGamma, NormalGamma]:
     """The means and the precisions each have a concentration; they are found by turns."""
-    varied = data.scatter[:, 0, 0] > 0
+    varied = used & (data.scatter[:, 0, 0] > 0)
     need_groups(int((varied & (data.n > 1)).sum()), "whose values vary")
     origin, everyone = _about_median(data, used)
     chosen, within = [x[used] for x in everyone], np.flatnonzero(varied & (data.n > 1))
     within = within[:: len(within) // MANY + 1]
     spread = Rates((everyone[0][within] - 1) / 2, everyone[2][within] / 2, of_squares).peak()
+    alone = prior_at(spread)  # The precisions, as the spread within the groups tells of them.
     centre: Point | None = None
     for _ in range(50 if len(chosen[0]) <= MANY else 2):
         means = Means(chosen[0], chosen[1], chosen[2], np.exp(spread.t), spread.location)
@@ -148,6 +161,12 @@ def pool_means_and_precisions(data: Moments, used: Array) -> tuple[NormalGamma, 
     mean, variance = means.matched(means.mixture(centre), *everyone)
     precision: Gamma = matched_rates(rates.mixture(spread), *_halves(count, grand_mean, *everyone))
     prior = NormalGamma._of(mean=origin + grand_mean, count=count, **prior_at(spread).parameters)
+    n, own, scatter = everyone
+    shape, rate = alone.shape + np.maximum(n - 1, 0) / 2, alone.rate + scatter / 2
+    apart = _refuted(mean - own, n * shape / rate, 2 * shape)
     return prior, NormalGamma._of(
-        mean=origin + mean, count=1 / (precision.mean * variance), **precision.parameters
+        mean=origin + np.where(apart, own, mean),
+        count=np.where(apart, n, 1 / (precision.mean * variance)),
+        shape=np.where(apart, shape, precision.shape),
+        rate=np.where(apart, rate, precision.rate),
     )

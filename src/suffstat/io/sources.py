@@ -1,0 +1,80 @@
+"""What kind of source the data is, and the tables that it holds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from suffstat.io.file import File
+from suffstat.io.request import Request
+from suffstat.io.tables import Table, table_of
+
+if TYPE_CHECKING:
+    pass
+
+_TABLES = (".csv", ".tsv", ".gz", ".parquet", ".jsonl", ".ndjson", ".xlsx", ".npy")
+
+
+def is_file(data: object) -> bool:
+    return isinstance(data, str | os.PathLike | File)
+
+
+def is_dask(data: object) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+def is_stream(data: Any) -> bool:
+    return isinstance(data, Iterator) or hasattr(data, "read_next_batch")
+
+
+def is_collection(data: Any) -> bool:
+    """Whether a list holds files or batches rather than rows."""
+    if not isinstance(data, list | tuple) or not data:
+        return False
+    first = data[0]
+    return isinstance(first, os.PathLike | File) or len(getattr(first, "shape", ())) == 2
+
+
+def can_reread(data: Any) -> bool:
+    if is_collection(data):
+        return all(map(can_reread, data))
+    return File.of(data).can_reread() if is_file(data) else not is_stream(data)
+
+
+def _are_paths(data: Any, request: Request) -> bool:
+    """Whether a list of text names files. As labels, only the names of tables that exist do."""
+    if not isinstance(data, list | tuple) or not data or not isinstance(data[0], str):
+        return False
+    if request.kind != "label":
+        return File(data[0]).exists()
+    return all(
+        isinstance(x, str) and x.lower().endswith(_TABLES) and File(x).exists() for x in data
+    )
+
+
+def tables(data: Any, request: Request) -> Iterator[Table]:
+    """The tables of `data`. Those after the first must have the columns that it had."""
+    if is_file(data):
+        from suffstat.io.files import expand, read_file
+
+        files = expand(File.of(data))
+        if len(files) == 1:
+            yield from read_file(files[0], request)
+            return
+        data = iter(files)
+    elif _are_paths(data, request):
+        data = iter(data)
+    if not is_stream(data) and not is_collection(data):
+        yield table_of(data, request)
+        return
+    for item in data:
+        lone_label = (
+            request.kind == "label" and isinstance(item, str) and not File.of(item).exists()
+        )
+        for table in tables([item] if lone_label else item, request):
+            if request.known.columns is None:
+                request = request._replace(
+                    known=request.known._replace(columns=table.names.columns)
+                )
+            yield table

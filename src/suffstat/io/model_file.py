@@ -65,7 +65,7 @@ def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
             value.write_parquet(
                 buffer := io.BytesIO(), compression="uncompressed", statistics=False
             )
-            return {"$": "keys", "member": member("parquet", buffer.getbuffer())}
+            return {"$": "keys", "member": member("parquet", buffer.getvalue())}
         for tag, (kind, spell, _) in _SPELLED.items():
             if isinstance(value, kind):
                 return {"$": tag, "value": spell(value)}

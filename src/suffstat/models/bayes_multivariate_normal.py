@@ -75,7 +75,7 @@ class BayesMultivariateNormal(RowModel, Conjugate):
         for labels in filter(None, self._labelled):
             if (columns := batch.names.columns or labels) != labels:
                 raise InputError(
-                    f"parameters labelled {listing(labels)} do not fit the columns {listing(columns)}"
+                    f"parameters labelled {listing(labels)} do not fit columns {listing(columns)}"
                 )
         return super()._summarise(batch, gaps)
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError
-from suffstat.io.batches import Batch, can_reread, read
+from suffstat.io.batches import Batch, read
 from suffstat.io.request import Request
+from suffstat.io.sources import can_reread
 from suffstat.models.counted import CountModel
 from suffstat.numerics.arrays import single
 from suffstat.numerics.gaps import checked_weights

@@ -162,6 +162,14 @@ def test_names_are_never_patterns(fit, names, text):
     assert model.merge(model).table().get_column(names[0]).to_list() == ["north", "south"]
 
 
+@pytest.mark.usefixtures("_chunks")
+def test_a_row_of_totals_is_not_an_observation(fit):
+    rows = "site,level\n" + "a,1.5\n" * 40
+    with pytest.raises(ss.InputError, match="line 42: this row holds the totals"):
+        fit(rows + "Grand Total,60\n\n", by=None)
+    assert fit(rows + "total,2\n", by=None).n == fit(rows + "b,60\n", by=None).n == 41
+
+
 def test_yes_and_no(fit):
     model = fit("site,level\na,TRUE\na,false\na, yes\na,No\na,1\na,NA\n", model=ss.BayesBernoulli)
     assert model.table()["n", "n_missing", "successes"].rows() == [(5, 1, 3)]
@@ -191,6 +199,8 @@ def test_json_lines(fit):
     model = fit("\ufeff" + "\r\n".join(lines), "data.jsonl")
     assert (model.groups, model.n_missing.tolist()) == (["007", "7"], [0, 2])
     close(model[7].summary.mean, values.mean(), 1e-14)
+    with pytest.raises(ss.InputError, match="a JSON array"):
+        fit('[{"site": 1, "level": 2}]', "data.json")
     for last, message in [
         ('{"level": true}', "column 'level': 'true' is not"),
         ('{"level": [1]}', "is not a number"),

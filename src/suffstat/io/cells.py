@@ -1,5 +1,7 @@
 """Cells of text, read as the numbers and labels that they spell."""
 
+import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +23,7 @@ _NUMBER_GAPS = [*{gap.lower() for gap in GAPS}, "none", "\\n"]
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y"], "1") | dict.fromkeys(
     ["false", "no", "f", "n"], "0"
 )
+_says_total = re.compile(r"\b(totals?|totale|sum|summe|gesamt|somme)\b|合計|合计", re.I).search
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = "[ '’\u00a0\u202f]"
 
@@ -153,3 +156,23 @@ class TextTable(FrameTable):
         labels = labels.str.replace(r"^'(\s*[=+\-@])", "$1")  # The guard against formulas.
         labels = labels.str.strip_chars().str.normalize("NFC")
         return typed_if_all(labels.set(labels.is_in([""] if are_keys else GAPS), None))
+
+
+class Totals:
+    """Notices a spreadsheet's last row of totals, which would pass for one huge observation."""
+
+    def __init__(self, request: Request, names: Names) -> None:
+        self._column = None if request.keep else next(iter(names.numbers(request.kind)), None)
+        self._sum, self._last, self._place = 0.0, math.nan, ""
+
+    def add(self, frame: pl.DataFrame, last_row: str, place: Place) -> None:
+        if self._column is not None and len(frame):
+            values = frame.get_column(str(self._column))
+            self._sum += float(values.sum())
+            self._last = math.nan
+            if _says_total(last_row) and values[-1] is not None:
+                self._last, self._place = values[-1], place(len(frame) - 1)
+
+    def check(self) -> None:
+        if self._last and math.isclose(2 * self._last, self._sum, rel_tol=1e-3):
+            raise InputError(f"{self._place}: this row holds the totals of those above; remove it")

@@ -14,7 +14,7 @@ import polars as pl
 
 from suffstat._types import Array
 from suffstat.errors import InputError
-from suffstat.io.cells import Numbers, TextTable, numeric_columns
+from suffstat.io.cells import Numbers, TextTable, Totals, numeric_columns
 from suffstat.io.file import File
 from suffstat.io.header import Header, distinct, find_layout
 from suffstat.io.request import Request
@@ -74,6 +74,10 @@ class Piece:
             ) from None
         return out.getvalue().encode()
 
+    @property
+    def last_row(self) -> str:
+        return self.body[self.body.rfind(_NEWLINE, 0, -1) + 1 :].decode()
+
     def line_of(self, offset: int) -> str:
         return f"line {self._line + self._text.count(_NEWLINE, 0, offset)}"
 
@@ -94,6 +98,7 @@ class Parser:
         self.header, labels = distinct(header.names), self.names.labels(request.kind)
         wanted = set(self.header if request.keep else [*self.numeric, *labels])
         self.columns = [j for j, name in enumerate(self.header) if name in wanted]
+        self.totals = Totals(request, self.names)
         self.quick = set(labels).isdisjoint(self.numeric)
 
     def _read(self, piece: Piece, floats: list[str]) -> pl.DataFrame:
@@ -135,7 +140,9 @@ class Parser:
         return self.numbers.read(text, self.request.kind, self.names, piece.place)
 
     def table(self, piece: Piece) -> TextTable:
-        return TextTable(self._frame(piece), self.request, self.names, self.file, piece.place)
+        frame = self._frame(piece)
+        self.totals.add(frame, piece.last_row, piece.place)
+        return TextTable(frame, self.request, self.names, self.file, piece.place)
 
 
 def utf8(stream: IO[bytes], file: File) -> IO[bytes] | codecs.StreamRecoder:
@@ -195,8 +202,9 @@ def read_delimited(source: IO[bytes], file: File, request: Request) -> Iterator[
     chunks = chain([start.split(_NEWLINE, header.last_line)[-1]], chunks)
     del start
     pieces = _pieces(chunks, header.last_line + 1, delimiter, len(header.names))
-    if not file.can_reread():  # A pipe may block, so only the thread that Ctrl-C reaches reads it.
+    if file.can_reread():
+        with closing(ahead(pieces)) as early:  # Reading, parsing and summarising overlap.
+            yield from ahead(map(parser.table, early))
+    else:  # A pipe may block, so only the thread that Ctrl-C reaches reads it.
         yield from map(parser.table, pieces)
-        return
-    with closing(ahead(pieces)) as early:  # Reading, parsing and summarising overlap.
-        yield from ahead(map(parser.table, early))
+    parser.totals.check()

@@ -63,6 +63,8 @@ def _tables(source: IO[bytes], file: File, request: Request) -> Iterator[TextTab
         if b"\0" in text[:100]:
             raise UnicodeError
         if names is None:
+            if text.lstrip().startswith(b"["):
+                raise InputError("this is a JSON array; JSON Lines, one object a line, is needed")
             sample = list(_objects(islice(_numbered(text, first), SAMPLE_ROWS)))
             header = list(dict.fromkeys(key for row in sample for key in row))
             late = [x for x in request.hints() if folded(x) not in map(folded, header)]

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from suffstat.errors import InputError, listing
-from suffstat.io.cells import Numbers, TextTable, numeric_columns
+from suffstat.io.cells import Numbers, TextTable, Totals, numeric_columns
 from suffstat.io.file import File
 from suffstat.io.header import SAMPLE_ROWS, Header, Row, checked, distinct, find_header
 from suffstat.io.request import Request
@@ -81,4 +81,7 @@ def read_workbook(file: File, request: Request) -> Iterator[TextTable]:
         return f"line {lines[row]}"
 
     frame = Numbers(file.decimal).read(frame.filter(filled), request.kind, names, place)
+    totals = Totals(request, names)
+    totals.add(frame, str(frame.tail(1).rows()), place)
+    totals.check()
     yield TextTable(frame, request, names, file, place)

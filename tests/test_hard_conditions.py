@@ -55,6 +55,7 @@ assert tile_moments.stats.cache_path is None
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
 def test_ctrl_c_ends_an_update_and_leaves_its_file(tmp_path):
     path = tmp_path / "model"
     ss.BayesNormal().fit([1, 2]).save(path)

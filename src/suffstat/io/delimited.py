@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -150,11 +150,21 @@ def utf8(stream: IO[bytes], file: File) -> IO[bytes] | codecs.StreamRecoder:
     return stream if as_is else codecs.EncodedFile(stream, "utf-8", file.encoding)
 
 
+def _read_lines(stream: Any) -> bytes:
+    """A chunk that, as a rule, ends with a line, so that none of it is copied to the next."""
+    if type(stream) is io.BufferedReader and stream.seekable():  # Look ahead, to read it in one.
+        start = stream.tell()
+        stream.seek(start + CHUNK_BYTES)
+        size = CHUNK_BYTES + len(stream.readline(_SAMPLE_BYTES))
+        stream.seek(start)
+        return stream.read(size)
+    return bytes(stream.read(CHUNK_BYTES) + stream.readline(_SAMPLE_BYTES))
+
+
 def _chunks(source: IO[bytes], file: File) -> Iterator[bytes]:
     """The text as UTF-8, in which every line, the last too, ends in LF or CRLF."""
     stream, last = utf8(source, file), _NEWLINE
-    while chunk := stream.read(CHUNK_BYTES):
-        chunk += stream.readline(_SAMPLE_BYTES)  # Most chunks then end with a row, sparing copies.
+    while chunk := _read_lines(stream):
         while chunk.endswith(b"\r") and (following := stream.read(1)):
             chunk += following
         if b"\r" in chunk and has_lone_return(chunk):

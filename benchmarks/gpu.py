@@ -39,7 +39,7 @@ def main():
     for name, taken, found in (("torch.pca_lowrank", peer, theirs), ("PCA(20).fit", own, ours)):
         print(f"{name}: {taken * 1e3:.0f} ms, variances off by {abs(found / exact - 1).max():.1e}")
     summary = seconds(lambda: ss.Gaussian().fit(x))
-    print(f"ratio {peer / own:.1f}, target 2.5; summary {summary * 1e3:.0f} ms; {extra:.0f} MB")
+    print(f"ratio {peer / own:.2f}, target 2.5; summary {summary * 1e3:.0f} ms; {extra:.0f} MB")
 
 
 if __name__ == "__main__":

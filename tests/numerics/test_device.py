@@ -17,7 +17,8 @@ def close(actual, expected, rtol=1e-11):
 
 
 def host(array):
-    return np.from_dlpack(array, device="cpu")
+    is_jax = "jax" in type(array).__module__  # Its DLPack export would round to float32.
+    return np.asarray(array) if is_jax else np.from_dlpack(array, device="cpu")
 
 
 @pytest.fixture(params=["array_api_strict", "torch", "cupy", "jax"])

@@ -43,13 +43,19 @@ def detached(values: Any) -> Any:
     return values.detach() if hasattr(values, "detach") else values
 
 
+def _float64_on(values: Any) -> Any:
+    is_jax = type(values).__module__.startswith("jax")
+    return sys.modules["jax"].enable_x64(True) if is_jax else nullcontext()
+
+
 def to_host(values: Any) -> Array:
     if not is_foreign(values):
         return values
     values = detached(values)
     if "float16" in str(values.dtype):  # NumPy has no bfloat16.
         values = (xp := _namespace(values)).astype(values, xp.float32)
-    return np.from_dlpack(values, device="cpu")
+    with _float64_on(values):  # Or JAX would round to float32 on the way.
+        return np.from_dlpack(values, device="cpu")
 
 
 class Device:
@@ -104,11 +110,7 @@ class Device:
 @contextmanager
 def device_of(values: Any) -> Iterator[Device]:
     _namespace(values)
-    is_jax = type(values).__module__.startswith("jax")
-    with (
-        sys.modules["jax"].enable_x64(True) if is_jax else nullcontext(),
-        np.errstate(all="ignore"),
-    ):
+    with _float64_on(values), np.errstate(all="ignore"):
         yield Device(values)
 
 

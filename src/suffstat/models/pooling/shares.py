@@ -68,16 +68,14 @@ def pool_shares(counts: Array) -> tuple[Array, Array]:
     mixture = profile.mixture(peak)
 
     def matched(counts: Array) -> Array:
-        n = row_sums(counts)[:, None]
+        n, rest = row_sums(counts)[:, None], others(counts)
 
         def given(point: Point) -> tuple[Array, Array]:
             size = np.exp(point.t)
-            after = size * point.location + counts
-            mean, within = (
-                after / (size + n),
-                after * others(after) / (size + n) ** 2 / (size + n + 1),
-            )
-            return mean, within + (size / (size + n)) ** 2 * point.variance
+            each = 1 / (size + n)
+            mean = (size * point.location + counts) * each
+            within = mean * (size * others(point.location) + rest) * (each / (size + n + 1))
+            return mean, within + (size * each) ** 2 * point.variance
 
         mean, variance = moments(mixture, given)
         size = row_sums(mean * others(mean)) / row_sums(variance) - 1

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from math import ceil, floor
+from math import ceil, floor, sqrt
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -92,6 +92,12 @@ class Profile(ABC):
 
     def __init__(self) -> None:
         self._points: dict[float, Point] = {}
+        self._curvature = 0.0
+
+    @property
+    def _step(self) -> float:
+        """About one and a half sd of t, once `peak` has found the curvature."""
+        return min(1.5 / sqrt(max(self._curvature, 1e-9)), 1.0)
 
     def at(self, t: float) -> Point:
         t = min(max(t, self.bounds[0]), self.bounds[1])
@@ -119,7 +125,18 @@ class Profile(ABC):
                 best = beside
         low, high = self.at(best.t - 1), self.at(best.t + 1)
         self._curvature = 2 * best.evidence - low.evidence - high.evidence
-        if count <= MANY or self._curvature > 0.1:
+        if count > MANY and self._curvature > 1e3:  # So sharp a peak is a parabola.
+            for _ in range(MOST_STEPS):
+                left, right = (self.at(best.t + x * self._step).evidence for x in (-1, 1))
+                bend = 2 * best.evidence - left - right
+                move = min(max((right - left) / max(2 * bend, 1e-3), -100), 100)
+                if (
+                    abs(move) < 0.1
+                    or (beside := self.at(best.t + move * self._step)).evidence <= best.evidence
+                ):
+                    break
+                best = beside
+        elif count <= MANY or self._curvature > 0.1:
             near = 1e-7 if count <= MANY else min(0.3 / np.sqrt(self._curvature), 0.3)
             minimize_scalar(
                 lambda t: -self.at(t).evidence, bounds=(low.t, high.t), options={"xatol": near}
@@ -128,7 +145,7 @@ class Profile(ABC):
 
     def mixture(self, peak: Point) -> Mixture:
         """Points and their posterior weights, by the trapezoid rule outward from `peak()`."""
-        step = min(1.5 / np.sqrt(max(self._curvature, 1e-9)), 1.0)
+        step = self._step
 
         def log_weight(point: Point) -> float:
             # The last point also stands for all beyond it, where only the hyperprior changes.

@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+def are_several(by: Any) -> bool:
+    """Whether a list holds several vectors of keys, rather than the keys themselves."""
+    if not isinstance(by, list | tuple) or not by:
+        return False
+    return np.ndim(by[0]) == 1 and not isinstance(by[0], tuple)
+
+
 def key_arrays(by: Any) -> dict[str, Any]:
     """The keys that were passed as data, by name."""
     by = by.to_frame() if getattr(by, "nlevels", 1) > 1 else by  # A pandas MultiIndex.
@@ -22,12 +29,7 @@ def key_arrays(by: Any) -> dict[str, Any]:
     elif hasattr(by, "columns"):
         parts = [(name, by[name]) for name in getattr(by, "column_names", by.columns)]
     else:
-        several = (
-            isinstance(by, list | tuple)
-            and by
-            and np.ndim(by[0]) == 1
-            and not isinstance(by[0], tuple)
-        )
+        several = are_several(by)
         if isinstance(by, list) and by and isinstance(by[0], tuple):
             by, several = list(map(list, zip(*by, strict=True))), True
         elif isinstance(by, np.ndarray) and by.ndim == 2:

@@ -8,8 +8,10 @@ import dask.array as da
 import numpy as np
 
 from suffstat.errors import InputError
+from suffstat.io.grouping import are_several
 from suffstat.io.request import Request
 from suffstat.numerics.threads import one_blas_thread, serial
+from suffstat.summaries.indexed import by_position
 
 _PER_ROW = ("by", "weights", "totals")
 
@@ -34,11 +36,7 @@ def _pieces(data: Any) -> list[Any]:
 
 def _aligned(value: Any, chunks: tuple[float, ...], word: str) -> list[Any]:
     """An array as long as the data, or a list of such, cut as the data is."""
-    if (
-        isinstance(value, list | tuple)
-        and np.ndim(value[0]) == 1
-        and not isinstance(value[0], tuple)
-    ):
+    if are_several(value):
         return [
             list(parts) for parts in zip(*(_aligned(x, chunks, word) for x in value), strict=True)
         ]
@@ -53,7 +51,7 @@ def _aligned(value: Any, chunks: tuple[float, ...], word: str) -> list[Any]:
             )
         ends = np.cumsum(chunks)
         return [
-            dask.delayed(getattr(value, "iloc", value)[end - size : end], traverse=False)
+            dask.delayed(by_position(value, slice(end - size, end)), traverse=False)
             for size, end in zip(chunks, ends, strict=True)
         ]
     if isinstance(value, da.Array) and value.shape[0] == sum(chunks):
@@ -135,11 +133,7 @@ def lazily(data: Any, request: Request, function: Callable[[Any, Request], Any])
     def no_rows(value: Any) -> Any:
         if isinstance(value, da.Array):
             return np.empty((0, *value.shape[1:]), value.dtype)
-        if (
-            isinstance(value, list | tuple)
-            and np.ndim(value[0]) == 1
-            and not isinstance(value[0], tuple)
-        ):
+        if are_several(value):
             return [no_rows(x) for x in value]
         return value._meta if dask.is_dask_collection(value) else np.asarray(value[:1])[:0]
 

@@ -1,17 +1,12 @@
 """What kind of source the data is, and the tables that it holds."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from suffstat.io.file import File
 from suffstat.io.request import Request
 from suffstat.io.tables import Table, table_of
-
-if TYPE_CHECKING:
-    pass
 
 _TABLES = (".csv", ".tsv", ".gz", ".parquet", ".jsonl", ".ndjson", ".xlsx", ".npy")
 

@@ -19,7 +19,7 @@ from suffstat.numerics.arrays import (
 )
 from suffstat.numerics.limits import EXACT_INTEGERS, TOO_LONG
 from suffstat.numerics.threads import run, spans
-from suffstat.summaries.indexed import is_pandas
+from suffstat.summaries.indexed import by_position, is_pandas
 
 if TYPE_CHECKING:
     import polars as pl
@@ -198,7 +198,7 @@ class FrameTable(Table):
             raise CellError(error.problem, rows.start + error.row, f"column {name!r}") from None
 
     def labels(self, name: Name | None, rows: slice) -> Array | pl.Series:
-        return as_labels(_sliced(self._frame.get_column(name).to_native(), rows))
+        return as_labels(by_position(self._frame.get_column(name).to_native(), rows))
 
     def original(self, rows: slice) -> pl.DataFrame:
         import polars as pl
@@ -222,10 +222,6 @@ def _side_by_side(frame: pl.DataFrame, alike: bool) -> Array:
 
     run(copy, spans(len(columns), (1 << 18) // max(len(frame), 1)))
     return out
-
-
-def _sliced(column: Any, rows: slice) -> Any:
-    return getattr(column, "iloc", column)[rows]
 
 
 def _is_array(column: Any) -> bool:

@@ -267,17 +267,10 @@ class Model(ABC):
         return
 
     def _part(self, groups: int | slice) -> Self:
-        model, state, keys = copy.copy(self), self._state, self._keys
-        if keys is not None and isinstance(groups, slice):
-            model._state = State(
-                Ledger.of_total(Entry(self.summary[groups], keys[groups])), state.names, state.faded
-            )
-        else:
-            model._state = State(
-                Ledger.of_total(Entry(self.summary[groups])),
-                state.names._replace(by=None),
-                state.faded,
-            )
+        model, state = copy.copy(self), self._state
+        keys = self._keys[groups] if self._keys is not None and isinstance(groups, slice) else None
+        names = state.names._replace(by=None) if keys is None else state.names
+        model._state = State(Ledger.of_total(Entry(self.summary[groups], keys)), names, state.faded)
         return model
 
     def _answered(self) -> Array:

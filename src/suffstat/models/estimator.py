@@ -10,6 +10,7 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.errors import InputError, NotFittedError, listing
 from suffstat.models.base import Model
+from suffstat.summaries.indexed import is_pandas
 
 
 class Estimator(Model):
@@ -123,4 +124,4 @@ class Transformer(Estimator):
         names, frame = list(self.get_feature_names_out()), import_module(library).DataFrame
         if library == "polars":
             return frame(scores, names, orient="row")
-        return frame(scores, data.index if hasattr(data, "iloc") else None, names, copy=False)
+        return frame(scores, data.index if is_pandas(data) else None, names, copy=False)

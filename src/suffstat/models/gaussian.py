@@ -54,7 +54,7 @@ class Gaussian(Estimator, RowModel):
     ) -> Self:
         """Start afresh from rows (n, d). `y` is ignored; scikit-learn passes it."""
         self._fit(data, Request("rows", columns, by, weights))
-        return self if y is None and not self._in_order else self._note_caller(data, y)
+        return self._note_caller(data, y)
 
     def partial_fit(
         self,

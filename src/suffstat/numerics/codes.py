@@ -102,28 +102,27 @@ def encode(values: Array | pl.Series, slots: int = 1 << 21) -> Codes:
         return _encode_objects([tuple(x) if isinstance(x, list) else x for x in items])
     if values.dtype.is_float():
         values = pl.Series(values.to_numpy() + 0.0, nan_to_null=True)  # And −0 becomes 0.
-    stored = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()
     if values.dtype == pl.String:
         index, firsts = number_texts(values)
         return Codes(frozen(index), 0, values.gather(firsts).rechunk())
+    # Categories, dates and booleans are stored as integers.
+    stored = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()
+    is_category = isinstance(values.dtype, pl.Categorical | pl.Enum)
     if (
         values.has_nulls()
         or not stored.dtype.is_integer()
         or stored.dtype in (pl.Int128, pl.UInt128)
     ):
         codes = _encode_hashes(values)
-    elif values.dtype.is_integer():
-        codes = _encode_integers(stored.to_numpy(), slots)
-    else:  # Categories, dates and booleans are stored as integers.
-        codes = _encode_integers(stored.to_numpy(), slots)
-        if isinstance(values.dtype, pl.Categorical | pl.Enum):
-            known = values.dtype.categories
-            names = known if isinstance(known, pl.Series) else known.to_series()
-            return codes._replace(labels=names.alias("").gather(codes.labels))
-        codes = codes._replace(labels=codes.labels.cast(stored.dtype).cast(values.dtype))
+        return codes._replace(labels=codes.labels.cast(pl.String)) if is_category else codes
+    codes = _encode_integers(stored.to_numpy(), slots)
+    if values.dtype.is_integer():
+        return codes
     if isinstance(values.dtype, pl.Categorical | pl.Enum):
-        return codes._replace(labels=codes.labels.cast(pl.String))
-    return codes
+        known = values.dtype.categories
+        names = known if isinstance(known, pl.Series) else known.to_series()
+        return codes._replace(labels=names.alias("").gather(codes.labels))
+    return codes._replace(labels=codes.labels.cast(stored.dtype).cast(values.dtype))
 
 
 @kernel

@@ -11,6 +11,10 @@ def is_pandas(value: object) -> bool:
     return hasattr(value, "iloc") and not hasattr(value, "__dask_graph__")
 
 
+def by_position(column: Any, rows: slice) -> Any:
+    return getattr(column, "iloc", column)[rows]
+
+
 def _positions(index: Any, labels: Sequence[Any], name: str) -> Any:
     at = places(labels, list(map(plain, index)))
     if len(index) == len(labels) and (at >= 0).all():

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import suffstat as ss
-from suffstat.io import delimited, json_lines
+from suffstat.io import chunks, delimited, text_table
 
 CLEAN = "site,level\nnorth,1.5\nsouth,1200.25\nnorth,\nnorth,-3\nsouth,4\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -61,8 +61,8 @@ def fit(tmp_path):
 
 @pytest.fixture(params=[1 << 23, 150])
 def _chunks(request, monkeypatch):
-    for reader in (delimited, json_lines):
-        monkeypatch.setattr(reader, "CHUNK_BYTES", request.param)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", request.param)
+    monkeypatch.setattr(text_table, "_BATCH_BYTES", 2 * request.param)
 
 
 def expected():
@@ -184,7 +184,8 @@ def test_columns_that_are_unknown_or_named_twice(fit):
 
 
 def test_a_line_with_no_end_is_refused(fit, monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(delimited, "_LONGEST_HEADER", 5000)
     monkeypatch.setattr(delimited, "LONGEST_ROW", 5000)
     for start in ("", CLEAN):
         with pytest.raises(ss.InputError, match="does not end within"):

@@ -59,9 +59,10 @@ def distinct_rows(*columns: Array) -> tuple[Array, Array]:
 def _encode_integers(values: Array, slots: int) -> Codes:
     import polars as pl
 
-    if len(values):
+    widest = min(slots, 2 * len(values) + 256)
+    if len(values) and abs(int(values[0]) - int(values[-1])) < widest:
         low, high = extremes(values)
-        if high - low < min(slots, 2 * len(values) + 256) and high < 1 << 62:
+        if high - low < widest and high < 1 << 62:
             index = values.view(np.int64) if values.dtype == np.uint64 else values
             return Codes(frozen(index), low, pl.Series(np.arange(low, high + 1)))
     index, firsts = number_words(values if values.itemsize == 8 else values.astype(np.int64))

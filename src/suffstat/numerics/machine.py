@@ -1,4 +1,4 @@
-"""Three instructions that Numba has no name for. LLVM supplies each for any processor.
+"""Instructions that Numba has no name for. LLVM supplies each for any processor.
 
 After an edit here, delete the cached kernels (*.nbi): they do not notice it.
 """
@@ -14,13 +14,18 @@ from numba.extending import intrinsic
 _INT32, _INT64, _BYTE = ir.IntType(32), ir.IntType(64), ir.IntType(8)
 
 
-def _word_at(_: Any, address: Any) -> Any:
-    """The eight bytes at an address."""
+def _loading(kind: Any) -> Callable[[Any], Any]:
+    """The value of this type at an address."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(builder.inttoptr(arguments[0], _INT64.as_pointer()), align=1)
+    def load(_: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pointer = builder.inttoptr(arguments[0], ir.IntType(kind.bitwidth).as_pointer())
+            return builder.load(pointer, align=1)
 
-    return types.uint64(types.uint64), emit
+        return kind(types.uint64), emit
+
+    loader: Callable[[Any], Any] = intrinsic(load)
+    return loader
 
 
 def _prefetch(_: Any, address: Any) -> Any:
@@ -38,19 +43,44 @@ def _prefetch(_: Any, address: Any) -> Any:
     return types.void(types.uint64), emit
 
 
-def _matches(_: Any, address: Any, byte: Any) -> Any:
-    """A bit for each of the 64 bytes at an address: whether it equals `byte`."""
+def _bytes_in(_: Any, address: Any, low: Any, high: Any) -> Any:
+    """A bit for each of the 64 bytes at an address: whether it is from `low` to `high`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(_BYTE, 64)
-        data = builder.load(builder.inttoptr(arguments[0], vector.as_pointer()), align=1)
-        first = builder.insert_element(vector(None), arguments[1], _INT32(0))
-        repeated = builder.shuffle_vector(first, first, ir.VectorType(_INT32, 64)(None))
-        return builder.bitcast(builder.icmp_unsigned("==", data, repeated), _INT64)
 
-    return types.uint64(types.uint64, types.uint8), emit
+        def repeated(byte: Any) -> Any:
+            first = builder.insert_element(vector(None), byte, _INT32(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(_INT32, 64)(None))
+
+        address, low, high = arguments
+        data = builder.load(builder.inttoptr(address, vector.as_pointer()), align=1)
+        above, room = builder.sub(data, repeated(low)), repeated(builder.sub(high, low))
+        return builder.bitcast(builder.icmp_unsigned("<=", above, room), _INT64)
+
+    return types.uint64(types.uint64, types.uint8, types.uint8), emit
 
 
-word_at: Callable[[Any], Any] = intrinsic(_word_at)
+def _count_bits(_: Any, word: Any) -> Any:
+    """How many bits of a word are set."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), emit
+
+
+def _multiply_add(_: Any, first: Any, second: Any, third: Any) -> Any:
+    """first × second + third, rounded once."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+byte_at, word_at = _loading(types.uint8), _loading(types.uint64)
 prefetch: Callable[[Any], None] = intrinsic(_prefetch)
-matches: Callable[[Any, Any], Any] = intrinsic(_matches)
+bytes_in: Callable[[Any, Any, Any], Any] = intrinsic(_bytes_in)
+count_bits: Callable[[Any], int] = intrinsic(_count_bits)
+multiply_add: Callable[[Any, Any, Any], Any] = intrinsic(_multiply_add)

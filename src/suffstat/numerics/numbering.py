@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.numerics.jit import frozen, kernel
+from suffstat.numerics.jit import frozen, inlined, kernel
 from suffstat.numerics.machine import prefetch, word_at
 from suffstat.numerics.threads import run, spans, thread_count
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 U = np.uint64
 _LOW, _HALF, _ONE, _EIGHT, _INLINE = U(0xFFFFFFFF), U(32), U(1), U(8), U(12)
 _NULL = U(0xFFFFFFFF00000000)  # As a view, no text has it: its length is 0, yet it has bytes.
-_TILE = 128
+_TILE = 512
 _NO_BUFFERS = frozen(np.empty(0, dtype=U))
 _LEAST_SHARE = 1 << 17
 
@@ -35,11 +35,11 @@ def _mixed(state: Any, word: Any) -> Any:
     return product ^ (product >> _HALF)
 
 
-@kernel
+@inlined
 def _differ(first: Any, second: Any, length: Any) -> Any:
     """Whether two texts of more than eight bytes differ."""
     changed, at = word_at(first + length - _EIGHT) ^ word_at(second + length - _EIGHT), U(0)
-    while at + _EIGHT < length:
+    while at + _EIGHT < length and not changed:
         changed |= word_at(first + at) ^ word_at(second + at)
         at += _EIGHT
     return changed != 0
@@ -68,6 +68,7 @@ def _hash_tile(
         length = heads[j] & _LOW
         if length > _INLINE:
             text, at, mixed = buffers[tails[j] & _LOW] + (tails[j] >> _HALF), U(0), heads[j]
+            prefetch(text + U(2048))
             while at + _EIGHT < length:
                 mixed = _mixed(mixed, word_at(text + at))
                 at += _EIGHT
@@ -89,7 +90,7 @@ def _insert(
 
     A slot is (first word, second word, hash << 32 | number + 1).
     """
-    mask, large, n = U(len(table) - 1), len(table) > 1 << 15, len(words) // width
+    mask, large, n = U(len(table) - 1), len(table) > 1 << 16, len(words) // width
     heads, tails, hashes = np.empty(_TILE, U), np.empty(_TILE, U), np.empty(_TILE, U)
     for start in range(0, n, _TILE):
         size = min(_TILE, n - start)
@@ -143,6 +144,16 @@ def _renumber(ids: Array, numbers: Array) -> None:
         ids[i] = numbers[ids[i]]
 
 
+def _grown(table: Array, firsts: Array, n: int) -> tuple[Array, Array]:
+    """With more room. A small table is kept sparse, so that most keys are found at once."""
+    size = len(table) * (4 if len(table) < 1 << 21 else 2) or 4 << min(n.bit_length(), 14)
+    larger = np.zeros((size, 3), dtype=U)
+    longer = np.empty(size // 4 if size < 1 << 19 else size * 5 // 8, np.int64)
+    _move(table, larger)
+    longer[: len(firsts)] = firsts
+    return larger, longer
+
+
 def _number_pieces(pieces: Iterable[Words], ids: Array) -> Array:
     """Fill `ids`, and return the first row of each number."""
     table, firsts = np.zeros((0, 3), dtype=U), np.empty(0, dtype=np.int64)
@@ -153,17 +164,8 @@ def _number_pieces(pieces: Iterable[Words], ids: Array) -> Array:
                 words.ravel(), words.shape[1], buffers, table, count, ids[row:], firsts, row
             )
             words, row = words[done:], row + done
-            if len(words):  # A small table is kept sparse, so that most keys are found at once.
-                size = len(table) * (4 if len(table) < 1 << 21 else 2) or (
-                    1 << 10 if len(ids) < 4096 else 1 << 14
-                )
-                old, table = table, np.zeros((size, 3), dtype=U)
-                _move(old, table)
-                known, firsts = (
-                    firsts[:count],
-                    np.empty(size // 4 if size < 1 << 19 else size * 5 // 8, np.int64),
-                )
-                firsts[:count] = known
+            if len(words):
+                table, firsts = _grown(table, firsts[:count], len(ids))
     return firsts[:count]
 
 

@@ -7,11 +7,11 @@ by its size alone, so no result depends on the number of threads.
 import os
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from itertools import islice
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -21,7 +21,12 @@ from suffstat.errors import InputError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_MOST_AHEAD = 8
 _thread = threading.local()
+
+# Once glibc has freed a block this large, it reuses smaller ones. Until then it hands each back to
+# the system, and a thread's scratch arrays cost more in page faults than in arithmetic.
+bytes(31 << 20)
 
 
 def thread_count() -> int:
@@ -144,14 +149,21 @@ def run_blas(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[
         return run(function, tasks)
 
 
-def ahead(items: Iterator[Result]) -> Generator[Result, None, None]:
-    """The same items, each after the second made on another thread while the last is in use."""
-    yield from islice(items, 2)
-    if thread_count() == 1:
-        yield from items
+def ahead(function: Callable[[Task], Result], items: Iterable[Task]) -> Iterator[Result]:
+    """`map`, with the next few results made on other threads while one is in use.
+
+    The items are drawn on the caller's thread: that may wait on a pipe, and Ctrl-C must reach it.
+    """
+    if (workers := min(thread_count(), _MOST_AHEAD)) == 1:
+        yield from map(function, items)
         return
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(list, islice(items, 1))
-        while made := coming.result():
-            coming = pool.submit(list, islice(items, 1))
-            yield made.pop()
+    coming: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(
+        workers, initializer=setattr, initargs=(_thread, "serial", True)
+    ) as pool:
+        for item in items:
+            coming.append(pool.submit(function, item))
+            if len(coming) > 2 * workers:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()

@@ -178,3 +178,20 @@ def test_workbooks(tmp_path):
     with pytest.raises(ss.InputError, match="--sheet"):
         fit([1], ("day", "x"))
     assert fit([1], ("day", "x"), sheet="data").n == 1101
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_a_stored_number_is_not_read_by_the_decimal_mark_of_text(tmp_path, decimal):
+    cells = [1.234, "2,5", 0.1 + 0.2, "1.234,5"]
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["x", *cells])
+    (tmp_path / "plain.jsonl").write_text('{"x": 1.234}')
+
+    def values(name):
+        file = ss.File(tmp_path / name, decimal=decimal)
+        return ss.BayesNormal().fit([0, 1]).score_table(file)["x"].to_list()
+
+    assert values("book.xlsx") == pytest.approx([1.234, 2.5, 0.3, 1234.5], rel=1e-15)
+    assert values("plain.jsonl") == [1.234]
+    (tmp_path / "rows.jsonl").write_text('{"x": "1.234,5"}\n{"x": 1.234}')
+    assert values("rows.jsonl") == [1234.5, 1.234]

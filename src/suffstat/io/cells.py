@@ -47,9 +47,15 @@ def _spell_gaps(cells: pl.Series) -> pl.Series:
     return cells.str.to_lowercase().is_in(_NUMBER_GAPS)
 
 
-def plain_floats(cells: pl.Series) -> Array | None:
+def _cast(cells: pl.Series, mark: str | None) -> pl.Series:
+    if mark == ",":  # A cell that has a point already is spoiled.
+        cells = cells.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False)
+
+
+def plain_floats(cells: pl.Series, mark: str | None) -> Array | None:
     """Their values, if all are gaps or numbers as a program writes them."""
-    parsed = cells.cast(pl.Float64, strict=False)
+    parsed = _cast(cells, mark)
     if parsed.null_count() > cells.null_count():
         unread = cells.filter(parsed.is_null())
         if not _spell_gaps(unread.unique()).all():
@@ -100,9 +106,7 @@ class Numbers:
         grouped = cells.str.contains(_grouped(spacer) + f"(?:[{decimal}][0-9]*)?$")
         if grouped.any():
             cells = cells.str.replace_all(spacer, "").zip_with(grouped, cells)
-        if decimal == ",":  # A cell that has a point already is spoiled.
-            cells = cells.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
-        values = cells.cast(pl.Float64, strict=False)
+        values = _cast(cells, decimal)
         if self.mark is None and not self._presume_point:
             return values.set(cells.str.contains(_grouped("[.]") + "$"), None)
         return values
@@ -128,8 +132,7 @@ class Numbers:
 
     def read(self, cells: pl.Series, truths: Array | None) -> Array:
         """Their values, with NaN for a gap. Only the cells marked in `truths` may say yes or no."""
-        is_point = self.mark == "." or (self.mark is None and self._presume_point)
-        values = plain_floats(cells) if is_point else None
+        values = plain_floats(cells, self.mark) if self.mark or self._presume_point else None
         values = self._closely(cells, truths) if values is None else values
         if self.mark is None and (values > np.floor(values)).any():
             self.mark = "."  # Fractions have been read so, and the rest must agree.

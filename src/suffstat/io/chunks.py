@@ -23,7 +23,7 @@ def _read_lines(stream: Any, size: int) -> bytes:
     return bytes(stream.read(size) + stream.readline(_USUAL_LINE))
 
 
-def read_chunks(source: IO[bytes], file: File) -> Iterator[bytes]:
+def read_chunks(source: IO[bytes], file: File, times: int = 1) -> Iterator[bytes]:
     """The last line is given an end. The first chunk is small, so that work starts soon."""
     as_is = codecs.lookup(file.encoding).name in ("utf-8", "utf-8-sig")
     stream = source if as_is else codecs.EncodedFile(source, "utf-8", file.encoding)
@@ -35,6 +35,6 @@ def read_chunks(source: IO[bytes], file: File) -> Iterator[bytes]:
             chunk += following
         ended = chunk.endswith(b"\n")
         yield chunk
-        chunk = _read_lines(stream, CHUNK_BYTES)
+        chunk = _read_lines(stream, times * CHUNK_BYTES)
     if not ended:
         yield b"\n"

@@ -47,8 +47,8 @@ class Parser:
         values, unread = piece.decimals(self.numeric, mark)
         if not piece.is_utf8:
             return Draft(text, mark, piece, values, unread, [])
-        if mark == "." and len(unread):
-            found = plain_floats(piece.strings(self.numeric, unread))
+        if mark and len(unread):
+            found = plain_floats(piece.strings(self.numeric, unread), mark)
             if found is not None:
                 values[unread], unread = found, unread[:0]
         return Draft(

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
-from zlib_ng import gzip_ng, zlib_ng
+from isal import igzip, isal_zlib
 
 from suffstat.errors import InputError
 from suffstat.io.columnar import read_npy, read_parquet
@@ -22,8 +22,8 @@ from suffstat.numerics.frames import need_pool
 
 _BY_PATH = {".parquet": read_parquet, ".pq": read_parquet, ".npy": read_npy}
 _BY_PATH |= dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), read_workbook)
-_UNREADABLE: tuple[Any, ...] = (OSError, EOFError, zlib_ng.error)
-_gunzipped: Callable[[Any], Any] = gzip_ng.open
+_UNREADABLE: tuple[Any, ...] = (OSError, EOFError, isal_zlib.error)
+_gunzipped: Callable[[Any], Any] = igzip.open
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 
 # Told the file and the share of it that is read, or None where its length is not known.

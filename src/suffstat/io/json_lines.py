@@ -127,8 +127,10 @@ class Parser:
 
 
 def read_json_lines(source: IO[bytes], file: File, request: Request) -> Iterator[TextTable]:
-    pieces = _whole_lines(read_chunks(source, file))
-    start = list(islice(pieces, 3))
+    pieces = _whole_lines(
+        read_chunks(source, file, times=4)
+    )  # Polars shares each among its threads.
+    start = list(islice(pieces, 2))
     parser = Parser(_reading(start, file, request))
     drafts = ahead(parser.draft, chain(start, pieces))
     return parser.reading.tables(x if isinstance(x, Part) else parser.closely(x) for x in drafts)

@@ -12,8 +12,16 @@ from suffstat._types import Array
 from suffstat.errors import CellError, InputError
 from suffstat.io.grouping import key_arrays, relabelled
 from suffstat.io.request import NO_NAMES, Names, Request
-from suffstat.io.sources import can_reread, is_collection, is_dask, is_file, tables
-from suffstat.io.tables import Table, table_of
+from suffstat.io.sources import (
+    are_paths,
+    can_reread,
+    is_collection,
+    is_dask,
+    is_file,
+    table_of,
+    tables,
+)
+from suffstat.io.tables import Table
 from suffstat.numerics.arrays import as_array, as_numbers
 from suffstat.numerics.codes import Codes, encode, encode_rows
 from suffstat.numerics.device import detached, is_foreign
@@ -146,7 +154,7 @@ class _Cutter:
     def _least_rows(self, table: Table) -> int:
         """A batch is as long as can be, given what must be made for each of its rows."""
         by, start = table.names.by or (), slice(0, 1 << 16)
-        if table.copies or len(self.keys or by) > 2 or table.n_rows < _BATCH_CELLS // table.width:
+        if table.n_rows < _BATCH_CELLS // table.width or table.copies or len(self.keys or by) > 2:
             return max(_BATCH_CELLS // table.width, 256)
         first = [
             *(keys[start] for keys in self.keys.values()),
@@ -251,7 +259,7 @@ def read_whole(data: Any, request: Request, wider_than: int) -> Batch | None:
     """Wide data that can be read again, as one batch whose values give blocks on demand."""
     if not can_reread(data) or is_dask(data) or is_foreign(data):
         return None
-    if is_file(data) or is_collection(data):
+    if is_file(data) or is_collection(data) or are_paths(data, request):
         return _read_short(data, request, wider_than)
     listed = isinstance(data, list | tuple) and data and isinstance(data[0], list | np.ndarray)
     shape: Any = (len(data), len(data[0])) if listed else getattr(data, "shape", ())

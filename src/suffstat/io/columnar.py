@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterator
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
 from suffstat.errors import InputError
 from suffstat.io.file import File
+from suffstat.io.frames import PolarsTable
 from suffstat.io.request import Request
-from suffstat.io.tables import ArrayTable, FrameTable, Table
+from suffstat.io.tables import ArrayTable, Table
 from suffstat.numerics.threads import spans
 
 _PIECE_CELLS = 1 << 22
@@ -36,8 +36,8 @@ def read_parquet(file: File, request: Request) -> Iterator[Table]:
         needed = {*names.numbers(request.kind), *names.labels(request.kind)}
         wanted = [pl.nth(j) for j, name in enumerate(schema) if request.keep or name in needed]
         for rows in spans(n_rows, _PIECE_CELLS // len(wanted)) or [slice(0, 0)]:
-            frame = nw.from_native(scan.select(wanted)[rows].collect())
-            yield _placed(FrameTable(frame, request.kind, names), file, rows, n_rows)
+            frame = scan.select(wanted)[rows].collect()
+            yield _placed(PolarsTable(frame, request.kind, names), file, rows, n_rows)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"this is not a readable Parquet file: {error}") from None
 
@@ -64,10 +64,10 @@ def read_npy(file: File, request: Request) -> Iterator[Table]:
                 if fields
                 else {f"x{j}": x for j, x in enumerate(piece.T)}
             )
-            frame = nw.from_native(
-                pl.DataFrame({n: x.astype(x.dtype.newbyteorder("=")) for n, x in columns.items()})
+            frame = pl.DataFrame(
+                {n: x.astype(x.dtype.newbyteorder("=")) for n, x in columns.items()}
             )
-            table = FrameTable(frame, request.kind, request.resolve(frame.columns))
+            table = PolarsTable(frame, request.kind, request.resolve(frame.columns))
         else:
             table = ArrayTable(piece, request)
         yield _placed(table, file, rows, len(whole))

@@ -1,12 +1,15 @@
 """What kind of source the data is, and the tables that it holds."""
 
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 from suffstat.io.file import File
-from suffstat.io.request import Request
-from suffstat.io.tables import Table, table_of
+from suffstat.io.frames import frame_table
+from suffstat.io.request import Request, match
+from suffstat.io.tables import ArrayTable, Table
+from suffstat.summaries.indexed import is_pandas
 
 _TABLES = (".csv", ".tsv", ".gz", ".parquet", ".jsonl", ".ndjson", ".xlsx", ".npy")
 
@@ -37,7 +40,7 @@ def can_reread(data: Any) -> bool:
     return File.of(data).can_reread() if is_file(data) else not is_stream(data)
 
 
-def _are_paths(data: Any, request: Request) -> bool:
+def are_paths(data: Any, request: Request) -> bool:
     """Whether a list of text names files. As labels, only the names of tables that exist do."""
     if not isinstance(data, list | tuple) or not data or not isinstance(data[0], str):
         return False
@@ -46,6 +49,17 @@ def _are_paths(data: Any, request: Request) -> bool:
     return all(
         isinstance(x, str) and x.lower().endswith(_TABLES) and File(x).exists() for x in data
     )
+
+
+def table_of(data: Any, request: Request) -> Table:
+    if request.kind == "rows" and isinstance(data, list) and data and is_pandas(data[0]):
+        data = sys.modules["pandas"].DataFrame(data)  # Rows of a frame, matched by their labels.
+    if (table := frame_table(data, request)) is not None:
+        return table
+    columns = request.known.columns
+    if request.kind == "rows" and columns and is_pandas(data) and set(columns) & set(data.index):
+        data = data[list(match(columns, list(data.index)))]  # A row of a frame.
+    return ArrayTable(data, request)
 
 
 def tables(data: Any, request: Request) -> Iterator[Table]:
@@ -58,7 +72,7 @@ def tables(data: Any, request: Request) -> Iterator[Table]:
             yield from read_file(files[0], request)
             return
         data = iter(files)
-    elif _are_paths(data, request):
+    elif are_paths(data, request):
         data = iter(data)
     if not is_stream(data) and not is_collection(data):
         yield table_of(data, request)

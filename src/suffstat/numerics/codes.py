@@ -105,7 +105,7 @@ def encode(values: Array | pl.Series, slots: int = 1 << 21) -> Codes:
         values = pl.Series(values.to_numpy() + 0.0, nan_to_null=True)  # And −0 becomes 0.
     if values.dtype == pl.String:
         index, firsts = number_texts(values)
-        return Codes(frozen(index), 0, values.gather(firsts).rechunk())
+        return Codes(frozen(index), 0, values[firsts].rechunk())
     # Categories, dates and booleans are stored as integers.
     stored = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()
     is_category = isinstance(values.dtype, pl.Categorical | pl.Enum)
@@ -144,13 +144,12 @@ def _paired(first: Codes, second: Codes) -> Array:
 
 def encode_rows(columns: dict[str, Any], slots: int = 1 << 21) -> Codes:
     """The codes of the rows of one or more columns; the labels are a DataFrame."""
-    import polars as pl
 
     from suffstat.numerics.frames import rows_of
 
     (name, first), *others = columns.items()
     codes = encode(first, slots)
-    codes = codes._replace(labels=pl.DataFrame({name: codes.labels}))
+    codes = codes._replace(labels=codes.labels.to_frame(name))
     for name, column in others:
         added = encode(column, slots)
         size = len(added.labels)

@@ -7,6 +7,7 @@ memory is handled without it. Files need it, so there a dead pool is an error ra
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache
+from operator import is_
 
 import numpy as np
 import polars as pl
@@ -17,13 +18,18 @@ from suffstat.numerics import threads
 
 
 def each_column(function: Callable[[pl.Series], pl.Series], frame: pl.DataFrame) -> pl.DataFrame:
-    """The columns go in unnamed, since Polars takes a name such as "*" for a pattern."""
-    return pl.DataFrame({column.name: function(column.alias("")) for column in frame})
+    """The same frame, if no column changes. They go in unnamed: Polars takes "*" for a pattern."""
+    old = [column.alias("") for column in frame.get_columns()]
+    new = list(map(function, old))
+    return (
+        frame
+        if all(map(is_, old, new))
+        else pl.DataFrame(dict(zip(frame.columns, new, strict=True)))
+    )
 
 
 def rows_of(frame: pl.DataFrame, rows: Array) -> pl.DataFrame:
-    index = pl.Series(rows)
-    return each_column(lambda column: column.gather(index), frame)
+    return each_column(lambda column: column[rows], frame)
 
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -80,7 +80,7 @@ class Counts(Summary):
     def _gather(cls, labels: Codes, weights: Array | None, groups: Codes | None) -> Self:
         state = count_labels(labels, weights, groups)
         seen = np.flatnonzero(state[:, 1:].any(axis=0))
-        names = [plain(label) for label in labels.labels.gather(seen).to_list()]
+        names = [plain(label) for label in labels.labels[seen].to_list()]
         if labels.labels.dtype.is_temporal() and len(set(names)) < len(names):
             raise InputError("times that differ by under a microsecond cannot be categories")
         state = state[:, np.concatenate([[0], 1 + seen])]

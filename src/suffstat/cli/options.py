@@ -176,9 +176,9 @@ class Reading:
             import polars  # noqa: F401  Its handler of Ctrl-C would restart a read that is waiting.
 
             signal.siginterrupt(signal.SIGINT, True)
-        options: dict[str, Any] = asdict(self) | {
-            "delimiter": "\t" if self.delimiter == r"\t" else self.delimiter
-        }
+        options = asdict(self)
+        if self.delimiter == r"\t":  # As a shell passes it.
+            options["delimiter"] = "\t"
         return [ss.File(path, **options) for path in paths]
 
 

@@ -1,5 +1,6 @@
 """Result tables, written out a piece at a time."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -54,14 +55,17 @@ def _inert(column: pl.Series, on_screen: bool) -> pl.Series:
 
 
 def _write_csv(frames: Frames, out: IO[bytes], separator: str = ",") -> None:
+    inert = partial(_inert, on_screen=out.isatty())
+
+    def write_rows(frame: pl.DataFrame) -> None:
+        # Written straight to `out`, a closed pipe would come back as an error of Polars' own.
+        frame.write_csv(buffer := io.BytesIO(), include_header=False, separator=separator)
+        out.write(buffer.getbuffer())
+
     for index, frame in enumerate(frames):
-        names = pl.DataFrame(
-            [_inert(pl.Series(frame.columns), out.isatty()).to_list()], orient="row"
-        )
-        for part in [names] * (index == 0) + [
-            each_column(lambda x: _inert(x, out.isatty()), frame)
-        ]:
-            out.write(part.write_csv(include_header=False, separator=separator).encode())
+        if index == 0:
+            write_rows(pl.DataFrame([inert(pl.Series(frame.columns)).to_list()], orient="row"))
+        write_rows(each_column(inert, frame))
 
 
 def _write_json_lines(frames: Frames, out: IO[bytes]) -> None:

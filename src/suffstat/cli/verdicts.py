@@ -12,13 +12,9 @@ from suffstat.models.report import beside, numbers
 
 
 def _chance(probability: float) -> str:
-    return (
-        "over 99.99%"
-        if probability > 0.9999
-        else "under 0.01%"
-        if probability < 1e-4
-        else f"{100 * probability:.4g}%"
-    )
+    if probability > 0.9999:
+        return "over 99.99%"
+    return "under 0.01%" if probability < 1e-4 else f"{100 * probability:.4g}%"
 
 
 def comparison(model: Any, contest: Contest, level: float) -> tuple[pl.DataFrame, str]:
@@ -26,17 +22,15 @@ def comparison(model: Any, contest: Contest, level: float) -> tuple[pl.DataFrame
     table = ss.compare(model, control, level, not contest.smaller_is_better)
     rows = table.rows()
     at = int(np.nanargmax(table[:, keys.width + 2].to_numpy()))
-    name, (_, _, chance, loss, *rest) = (
-        " ".join(map(str, rows[at][: keys.width])),
-        rows[at][keys.width :],
-    )
+    name = " ".join(map(str, rows[at][: keys.width]))
+    _, _, chance, loss, *rest = rows[at][keys.width :]
     sentence = f"{name} is most likely the best, with probability {_chance(chance)}"
     if control and rest[0] is not None:
         gap = f"{rest[1]:+.3g} ({100 * level:g}% interval {rest[2]:+.3g} to {rest[3]:+.3g})"
         sentence += f"; it differs from the control by {gap}"
-    return table, sentence + (
-        "." if loss is None else f"; choosing it loses {loss:.2g} on average."
-    )
+    if loss is not None:
+        sentence += f"; choosing it loses {loss:.2g} on average"
+    return table, f"{sentence}."
 
 
 def against_null(model: Any, table: pl.DataFrame, text: str) -> tuple[pl.DataFrame, str]:
@@ -53,14 +47,13 @@ def against_null(model: Any, table: pl.DataFrame, text: str) -> tuple[pl.DataFra
         factors[f"log_bayes_factor{suffix}"] = (
             type(model)(scaled, **labels).fit(model.summary).log_bayes_factor(null)
         )
-    sentence = f"The log Bayes factor against {text}" + (
-        f" over {len(model._labels)} categories" if labels else ""
-    )
+    sentence = f"The log Bayes factor against {text}"
+    if labels:
+        sentence += f" over {len(model._labels)} categories"
     if model.groups is None:
         stated, weaker, stronger = factors.values()
         sentence += f" is {stated:.6f} ({weaker:.2f} for a prior ten times weaker, "
         sentence += f"{stronger:.2f} for one ten times stronger), and"
     columns = {name: numbers(np.repeat(x, len(table) // np.size(x))) for name, x in factors.items()}
-    return beside(table[:, :-1], columns).hstack(
-        table[:, -1:]
-    ), sentence + " is positive where the data speak against it."
+    noted_last = beside(table[:, :-1], columns).hstack(table[:, -1:])
+    return noted_last, f"{sentence} is positive where the data speak against it."

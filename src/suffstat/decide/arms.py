@@ -49,19 +49,16 @@ def arms_of(belief: Any, centres_from: Callable[[float], Array]) -> Arms:
         shape, peak = belief.shape, log_peak(belief.shape) + np.log(belief.shape)
 
         def log_density(j: Array, step: Array) -> Array:
-            return peak[j] - deviance(
-                shape[j], shape[j] * np.exp(step), step, shape[j] * np.expm1(step)
-            )
+            mean, gap = shape[j] * np.exp(step), shape[j] * np.expm1(step)
+            return peak[j] - deviance(shape[j], mean, step, gap)
 
         return _tabulated(LOG, log_density, np.log(belief.mean), shape**-0.5, belief)
     is_t = isinstance(belief, StudentT)
     spreads = np.array(belief.scale if is_t else belief.sd)
     has_mean = belief.dof >= _LEAST_DOF if is_t else np.ones(len(spreads), dtype=bool)
     origin = float(belief.mode[spreads.argmin()])
-    centres, at_zero = (
-        centres_from(origin),
-        belief._of(**belief.parameters | {"loc" if is_t else "mean": 0.0}),
-    )
+    centres = centres_from(origin)
+    at_zero = belief._of(**belief.parameters | {"loc" if is_t else "mean": 0.0})
     panels = tabulate(
         lambda j, step: at_zero[j]._log_pdf(step), centres, spreads, has_mean & has_mean.all()
     )

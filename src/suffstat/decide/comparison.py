@@ -10,7 +10,7 @@ from suffstat.distributions.base import quietly
 from suffstat.errors import InputError, UndefinedError
 from suffstat.models.base import Backend
 from suffstat.models.report import exported, results_table
-from suffstat.numerics.arrays import single
+from suffstat.numerics.arrays import checked_level
 from suffstat.numerics.panels import PLAIN, contest, contrast_quantile
 from suffstat.numerics.threads import run
 
@@ -39,13 +39,10 @@ def _contrasts(arms: Arms, control: int, level: float, has_lift: bool) -> Array:
             return differences + [np.nan] * 3
         areas = (0.5, tail, 1 - tail)
         if arms.axis == PLAIN:
-            return differences + [
-                quantile(area, True, gap / base, spread / abs(base)) for area in areas
-            ]
-        guess, width = (
-            np.log(arms.centres[arm] / base),
-            np.hypot(*(arms.spreads / arms.centres)[pair]),
-        )
+            guess, width = gap / base, spread / abs(base)
+            return differences + [quantile(area, True, guess, width) for area in areas]
+        guess = np.log(arms.centres[arm] / base)
+        width = np.hypot(*(arms.spreads / arms.centres)[pair])
         return differences + [np.expm1(quantile(area, True, guess, width)) for area in areas]
 
     return np.array(run(of_arm, range(len(arms.centres)))).T
@@ -90,7 +87,7 @@ def compare(
     >>> [(arm, round(p, 4)) for arm, p in ss.compare(test)["group", "prob_best"].rows()]
     [('new', 0.9722), ('old', 0.0278)]
     """
-    level, usable = single(level, "level", "strictly between 0 and 1"), _usable(model)
+    level, usable = checked_level(level), _usable(model)
     belief, index = model._estimand()[usable], 0
     if control is not None:
         model[control].posterior  # noqa: B018  Raises if it is no group, or has no posterior.
@@ -106,11 +103,11 @@ def compare(
         "prob_best": best.clip(0, 1),
         "expected_loss": loss.clip(0) if arms.has_mean.all() else np.nan,
     }
-    remark = (
-        ""
-        if arms.has_mean.all()
-        else "an arm's posterior has no mean (too few rows), so there is no expected loss"
-    )
+    remarks = []
+    if not arms.has_mean.all():
+        remarks.append(
+            "an arm's posterior has no mean (too few rows), so there is no expected loss"
+        )
     if control is not None:
         has_lift = arms.axis != PLAIN or belief[index].tail_probability(0.0) < 2 * _CLEAR_OF_ZERO
         blank = np.where(np.arange(len(best)) == index, np.nan, 0.0)
@@ -118,9 +115,9 @@ def compare(
         columns["difference"] = arms.centres - arms.centres[index] + blank
         columns |= zip(_CONTRASTS, _contrasts(arms, index, level, has_lift), strict=True)
         if not has_lift:
-            remark += "; " * bool(remark) + "the control is not clear of zero, so there is no lift"
+            remarks.append("the control is not clear of zero, so there is no lift")
     for name, values in columns.items():
         columns[name] = np.full(len(usable), np.nan)
         columns[name][usable] = values
-    notes = [*model._faults(), (np.array(bool(remark)), remark)]
+    notes = [*model._faults(), (np.array(bool(remarks)), "; ".join(remarks))]
     return exported(results_table(model._keys, {}, {"n": model.n}, columns, notes), backend)

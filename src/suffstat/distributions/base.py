@@ -65,16 +65,12 @@ class Parameters:
         """With NaN for the groups that are not `defined`."""
         if np.all(defined):
             return self
-        return self._of(
-            **{
-                name: np.where(
-                    np.reshape(defined, np.shape(defined) + (1,) * self._event_dims.get(name, 0)),
-                    x,
-                    np.nan,
-                )
-                for name, x in self.parameters.items()
-            }
-        )
+
+        def masked(name: str, x: Array) -> Array:
+            event_axes = (None,) * self._event_dims.get(name, 0)
+            return np.where(np.asarray(defined)[..., *event_axes], x, np.nan)
+
+        return self._of(**{name: masked(name, x) for name, x in self.parameters.items()})
 
     def _defined(self, value: Array, exists: Array, what: str, needs: str) -> Array:
         """`value` where it exists. Elsewhere NaN in a batch, and an error otherwise."""
@@ -191,13 +187,10 @@ class Distribution(Parameters, ABC):
         cut_batch = len(batch) == len(shape) and batch[0] > 1
 
         def work(rows: slice) -> None:
-            part = (
-                self._of_rows(groups[rows])
-                if groups is not None
-                else self[rows]
-                if cut_batch
-                else self
-            )
+            if groups is None:
+                part = self[rows] if cut_batch else self
+            else:
+                part = self._of_rows(groups[rows])
             out[rows] = _applied(formula, part, x[rows] if cut_points else x)
 
         run(work, spans(shape[0], _BLOCK_CELLS // cells))
@@ -248,16 +241,17 @@ class Scalar(Distribution):
         """The chance of a value as extreme as x: twice the smaller tail, x included."""
         return self._map(type(self)._tail, self._points(x))
 
+    def _quantiles(self, area: Array, upper: bool) -> Array:
+        return self._map(lambda part, area: part._quantile(area, upper), area)
+
     def quantile(self, q: ArrayLike) -> Array:
         """The least x with cdf(x) ≥ q."""
-        area = checked(q, "q", "between 0 and 1")
-        return self._map(lambda part, area: part._quantile(area, False), area)
+        return self._quantiles(checked(q, "q", "between 0 and 1"), upper=False)
 
     def interval(self, level: ArrayLike = 0.95) -> tuple[Array, Array]:
         """(lower, upper), holding `level` of the probability, with equal tails."""
         tail = np.asarray((1 - checked(level, "level", "strictly between 0 and 1")) / 2)
-        lower = self._map(lambda part, area: part._quantile(area, False), tail)
-        return lower, self._map(lambda part, area: part._quantile(area, True), tail)
+        return self._quantiles(tail, upper=False), self._quantiles(tail, upper=True)
 
 
 def chosen_marginal(name: str, known: dict[str, Any]) -> Any:

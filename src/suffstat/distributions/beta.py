@@ -96,9 +96,15 @@ class Beta(Scalar):
         return beta_area(self.alpha, self.beta, x, 1 - x, upper=True)
 
     def _quantile(self, area: Array, upper: bool) -> Array:
-        return once_each(
-            lambda a, b, p: beta_point(a, b, p, upper), self.alpha, self.beta, area=area
-        )
+        return beta_point(self.alpha, self.beta, area, upper)
+
+    def _quantiles(self, area: Array, upper: bool) -> Array:
+        """Each is so slow that a whole batch is first searched for repeats."""
+
+        def distinct(alpha: Array, beta: Array, area: Array) -> Array:
+            return Scalar._quantiles(self._of(alpha=alpha, beta=beta), area, upper)
+
+        return once_each(distinct, self.alpha, self.beta, area=area)
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
         out[...] = generator.beta(self.alpha, self.beta, out.shape)

@@ -62,13 +62,8 @@ class BetaBinomial(Discrete):
         prior = deviance(alpha, size * hit, gap=gap) + deviance(beta, size * miss, gap=-gap)
         data = deviance(k, n * hit, gap=-gap) + deviance(failures, n * miss, gap=gap)
         ways = log_peak_of_counts(k) + log_peak_of_counts(failures) - log_peak_of_counts(n)
-        return (
-            ways
-            + log_beta_peak(alpha, beta)
-            - log_beta_peak(alpha + k, beta + failures)
-            - prior
-            - data
-        )
+        peaks = ways + log_beta_peak(alpha, beta) - log_beta_peak(alpha + k, beta + failures)
+        return peaks - prior - data
 
     def _area(self, k: Array, upper: bool) -> Array:
         def summed(k: Array, n: Array, alpha: Array, beta: Array, above: Array) -> Array:
@@ -86,9 +81,8 @@ class BetaBinomial(Discrete):
         above, outward = given[-1], summed(*given)
         area = np.where(above == upper, outward, 1 - outward)
         # A skewed distribution can have nearly all its mass on the side away from the mean.
-        return patched(area, (above != upper) & (area < 1e-3), summed, *given[:-1], upper).reshape(
-            shape
-        )
+        area = patched(area, (above != upper) & (area < 1e-3), summed, *given[:-1], upper)
+        return area.reshape(shape)
 
     def _counts(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
         return generator.binomial(

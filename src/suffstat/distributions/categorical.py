@@ -124,9 +124,8 @@ class Categorical(Parameters):
         groups = np.arange(table.size // table.shape[-1]).reshape(self.batch_shape)
         index, groups = np.broadcast_arrays(codes.ids.reshape(shape), groups)
         flat = table.reshape(-1, table.shape[-1])
-        return self._look_up(
-            flat, codes._replace(ids=index.ravel()), unknown, groups.ravel()
-        ).reshape(index.shape)
+        found = self._look_up(flat, codes._replace(ids=index.ravel()), unknown, groups.ravel())
+        return found.reshape(index.shape)
 
     def log_pdf(self, x: Any) -> Array:
         """The log probability of each label."""
@@ -184,9 +183,8 @@ class Categorical(Parameters):
         area, order = checked(q, "q", "between 0 and 1"), np.argsort(self._values)
         prob = self.prob[..., order]
         reached = (prob.cumsum(axis=-1) >= area[..., None] * (1 - 1e-14)) & (prob > 0)
-        return np.where(reached.any(axis=-1), self._values[order][reached.argmax(axis=-1)], np.nan)[
-            ()
-        ]
+        least = self._values[order][reached.argmax(axis=-1)]
+        return np.where(reached.any(axis=-1), least, np.nan)[()]
 
     def interval(self, level: ArrayLike = 0.95) -> tuple[Array, Array]:
         tail = (1 - checked(level, "level", "strictly between 0 and 1")) / 2

@@ -38,11 +38,9 @@ class Dirichlet(Distribution):
     concentration: Array
 
     def __init__(self, *, concentration: ArrayLike) -> None:
-        concentration = in_order(
-            concentration,
-            range(np.shape(concentration)[-1]) if is_pandas(concentration) else None,
-            "concentration",
-        )
+        if is_pandas(concentration):
+            positions = range(np.shape(concentration)[-1])
+            concentration = in_order(concentration, positions, "concentration")
         values = np.atleast_1d(as_floats(concentration, "concentration"))
         self._assign(concentration=positive(values, "concentration", ndim=1))
 

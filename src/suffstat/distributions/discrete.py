@@ -50,10 +50,8 @@ class Discrete(Scalar):
     ) -> Array:
         def tabled(part: Discrete, k: Array) -> Array:
             """Many counts have few distinct values, so work each out once."""
-            if (
-                0 <= k.min() <= (top := k.max()) < k.size / 4
-                and ((whole := k.astype(np.intp)) == k).all()
-            ):
+            top = k.max()
+            if k.min() >= 0 and top < k.size / 4 and ((whole := k.astype(np.intp)) == k).all():
                 return formula(part, np.arange(top + 1))[whole]
             return formula(part, k)
 
@@ -88,11 +86,15 @@ class Discrete(Scalar):
         above = (area if upper else 1 - area).ravel()
         below = (1 - area if upper else area).ravel()
 
+        def side(formula: Callable[[Any, Array], Array], cases: Array, k: Array) -> Array:
+            return formula(flat[cases], k) if self.batch_shape else self._map(formula, k)
+
         def reached(cases: Array, k: Array) -> Array:
             """By the smaller tail, with room for rounding where the cdf is exactly the area."""
             yes, low = np.empty(len(k), dtype=bool), below[cases] <= 0.5
-            yes[low] = flat[cases[low]]._cdf(k[low]) >= below[cases[low]] * (1 - 1e-13)
-            yes[~low] = flat[cases[~low]]._sf(k[~low]) <= above[cases[~low]] * (1 + 1e-13)
+            left, right = cases[low], cases[~low]
+            yes[low] = side(Discrete._cdf, left, k[low]) >= below[left] * (1 - 1e-13)
+            yes[~low] = side(Discrete._sf, right, k[~low]) <= above[right] * (1 + 1e-13)
             return yes
 
         z = np.where(below <= 0.5, special.ndtri(below), -special.ndtri(above))

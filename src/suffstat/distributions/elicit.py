@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from suffstat._types import Array
 from suffstat.distributions.base import Scalar
 from suffstat.errors import InputError
-from suffstat.numerics.arrays import checked, single
+from suffstat.numerics.arrays import checked, checked_level
 
 PARAMETER_RANGE = 1e-8, 1e300
 Found = TypeVar("Found", bound=Scalar)
@@ -20,7 +20,7 @@ def ends_and_tail(
     low, high = checked(lower, "lower", rule), checked(upper, "upper", rule)
     if np.any(low >= high):
         raise InputError(f"lower must be below upper, but they are {low} and {high}")
-    return low, high, (1 - single(level, "level", "strictly between 0 and 1")) / 2
+    return low, high, (1 - checked_level(level)) / 2
 
 
 def confirmed(found: Found, low: Array, high: Array, level: float) -> Found:

@@ -110,9 +110,8 @@ class Elliptical(Distribution):
             return shift + scale * self._factor.quadratic(x - self._centre)
         if x.ndim == 2:
             return self._whitening.squared_norms(x, scale, float(shift))
-        return self._whitening.squared_norms(
-            x.reshape(-1, x.shape[-1]), scale, float(shift)
-        ).reshape(x.shape[:-1])
+        rows = x.reshape(-1, x.shape[-1])
+        return self._squared_distance(rows, scale, shift).reshape(x.shape[:-1])
 
     def _map(
         self, formula: Callable[[Any, Array], Array], x: Array, groups: Array | None = None
@@ -124,13 +123,9 @@ class Elliptical(Distribution):
     def _of_rows(self, groups: Array) -> Self:
         """Without the matrices: the formulas need only distances, which the factors give."""
         part, kept = object.__new__(type(self)), [*self._event_dims, "_log_constant"]
-        vars(part).update(
-            {
-                name: getattr(self, name).take(groups, axis=0)
-                for name in kept
-                if self._event_dims.get(name) != 2
-            }
-        )
+        for name in kept:
+            if self._event_dims.get(name) != 2:
+                vars(part)[name] = getattr(self, name).take(groups, axis=0)
         vars(part).update(batch_shape=groups.shape, _factor=RowFactors(self._factor, groups))
         return part
 

@@ -41,9 +41,8 @@ class NegativeBinomial(Discrete):
         """log P(k) less that of Poisson(k) at k; for any real k ≥ 0."""
         shape, stretch = self.shape, (self.shape + k) / (self.shape + self.mean)
         gap = (k - self.mean) * (shape / (shape + self.mean))
-        drop = deviance(shape, shape * stretch, gap=gap) + deviance(
-            k, self.mean * stretch, gap=-gap
-        )
+        drop = deviance(shape, shape * stretch, gap=gap)
+        drop = drop + deviance(k, self.mean * stretch, gap=-gap)
         return log_peak(shape) - log_peak(shape + k) - log_growth(shape, k) - drop
 
     def _log_mass(self, k: Array) -> Array:

@@ -78,9 +78,8 @@ class NormalWishart(Parameters):
             )
         wishart, gap = self._precision.log_pdf(matrix), point - self.mean
         misfit = self.count * np.einsum("...i,...ij,...j->...", gap, matrix, gap)
-        constant = Cholesky(matrix, thin=0.0).log_determinant + self.dim * (
-            np.log(self.count) - LOG_2PI
-        )
+        log_determinant = Cholesky(matrix, thin=0.0).log_determinant
+        constant = log_determinant + self.dim * (np.log(self.count) - LOG_2PI)
         return np.where(wishart == -np.inf, -np.inf, wishart + (constant - misfit) / 2)[()]
 
     def pdf(self, mean: ArrayLike, precision: ArrayLike) -> Array:

@@ -56,15 +56,12 @@ class StudentT(Scalar):
 
     def _log_pdf(self, x: Array) -> Array:
         width = self.scale * np.sqrt(self.dof)
+
+        def far_out(x: Array, loc: Array, width: Array) -> Array:
+            return 2 * log_ratio(np.abs(x - loc), width)
+
         drop = np.log1p(np.square((x - self.loc) / width))
-        drop = patched(
-            drop,
-            drop == np.inf,
-            lambda x, loc, width: 2 * log_ratio(np.abs(x - loc), width),
-            x,
-            self.loc,
-            width,
-        )
+        drop = patched(drop, drop == np.inf, far_out, x, self.loc, width)
         drop *= (self.dof + 1) / -2
         drop += self._log_constant
         return drop
@@ -79,9 +76,8 @@ class StudentT(Scalar):
         return 2 * t_upper(self.dof, np.abs(x - self.loc) / self.scale)
 
     def _quantile(self, area: Array, upper: bool) -> Array:
-        return self.loc + self.scale * once_each(t_point, self.dof, area=area) * (
-            -1 if upper else 1
-        )
+        step = self.scale * once_each(t_point, self.dof, area=area)
+        return self.loc - step if upper else self.loc + step
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
         np.add(generator.standard_t(self.dof, out.shape) * self.scale, self.loc, out=out)

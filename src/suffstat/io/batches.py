@@ -225,12 +225,10 @@ def read(data: Any, request: Request) -> Iterable[Batch]:
                 return (Batch(values, len(values), data.ndim),)
             if kind == "number" and data.ndim == 1:
                 return (Batch(frozen(data[:, None]), len(data), 1),)
-    if (
-        request.kind == "rows"
-        and is_foreign(data)
-        and request.by is None
-        and not (request.on_host or request.keep)
-    ):
+    may_stay = (
+        request.kind == "rows" and request.by is None and not (request.on_host or request.keep)
+    )
+    if may_stay and is_foreign(data):
         return (_on_device(detached(data), request),)
     return _batches(data, request)
 

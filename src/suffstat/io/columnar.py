@@ -33,7 +33,7 @@ def read_parquet(file: File, request: Request) -> Iterator[Table]:
             if t.is_numeric() or (t == pl.Boolean and request.kind == "truth")
         ]
         names = request.resolve(schema.names(), numeric=usable)
-        needed = {*names.numbers(request.kind), *names.labels(request.kind)}
+        needed = set(names.used(request.kind))
         wanted = [pl.nth(j) for j, name in enumerate(schema) if request.keep or name in needed]
         for rows in spans(n_rows, _PIECE_CELLS // len(wanted)) or [slice(0, 0)]:
             frame = scan.select(wanted)[rows].collect()

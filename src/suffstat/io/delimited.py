@@ -40,10 +40,8 @@ class Parser:
 
     def draft(self, text: bytes) -> Draft:
         """This runs ahead on other threads, so it changes nothing and refuses nothing."""
-        piece, mark = (
-            Piece(text, self.delimiter, len(self.reading.header)),
-            self.reading.numbers.mark,
-        )
+        piece = Piece(text, self.delimiter, len(self.reading.header))
+        mark = self.reading.numbers.mark
         values, unread = piece.decimals(self.numeric, mark)
         if not piece.is_utf8:
             return Draft(text, mark, piece, values, unread, [])

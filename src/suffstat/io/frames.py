@@ -85,9 +85,10 @@ class FrameTable(Table):
             if x not in ("Boolean", "Object", "Unknown", "Null")
         }
         if wrong and self.n_rows:
+            found = listing(set(wrong.values()))
             raise InputError(
-                f"numbers are needed in {listing(wrong)}, but the type is "
-                f"{listing(set(wrong.values()))}; convert the column, or choose others with columns="
+                f"numbers are needed in {listing(wrong)}, but the type is {found}; "
+                "convert the column, or choose others with columns="
             )
         self._is_vector = self.width == 1 and kind != "label"
 
@@ -112,7 +113,7 @@ class PolarsTable(FrameTable):
     """Narwhals would serve, but would take longer than a small batch does."""
 
     def __init__(self, frame: pl.DataFrame, kind: Kind, names: Names) -> None:
-        used = [*names.numbers(kind), *names.labels(kind)]
+        used = names.used(kind)
         self._series: dict[Any, pl.Series] = {name: frame.get_column(str(name)) for name in used}
         super().__init__(frame, kind, names, {name: x.dtype for name, x in self._series.items()})
 
@@ -208,6 +209,10 @@ def frame_table(data: Any, request: Request) -> Table | None:
     except nw.exceptions.DuplicateError as error:
         raise InputError(f"the columns need distinct names. {error}") from None
     if isinstance(frame, nw.LazyFrame):
+        if not request.keep:  # So that its source can skip the other columns.
+            header = frame.collect_schema().names()
+            used = request.resolve(header).used(request.kind)
+            frame = frame.select(nw.nth([j for j, name in enumerate(header) if name in used]))
         return frame_table(frame.collect().to_native(), request)
     if not isinstance(frame, nw.DataFrame):
         return None

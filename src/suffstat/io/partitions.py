@@ -66,9 +66,7 @@ def split(data: Any, request: Request) -> tuple[list[Partition], Request]:
     is_frame = data.ndim == 2 and not isinstance(data, da.Array)
     names = request.resolve(list(data.columns)) if is_frame else None
     if names is not None and not request.keep:  # So that a reader can skip the other columns.
-        data = data[
-            list(dict.fromkeys([*names.numbers(request.kind), *names.labels(request.kind)]))
-        ]
+        data = data[names.used(request.kind)]
     chunks, arrays = _row_chunks(data), {}
     for word in _PER_ROW:
         value = getattr(request, word)

@@ -29,6 +29,9 @@ class Names(NamedTuple):
         """The columns that hold keys or categories."""
         return [*(self.by or ()), *(self.columns or () if kind == "label" else ())]
 
+    def used(self, kind: Kind) -> list[Name]:
+        return list(dict.fromkeys([*self.numbers(kind), *self.labels(kind)]))
+
 
 NO_NAMES = Names()
 

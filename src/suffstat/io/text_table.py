@@ -18,7 +18,7 @@ from suffstat.io.header import distinct
 from suffstat.io.request import Name, Request
 from suffstat.io.tables import Table
 
-_BATCH_CELLS, _BATCH_BYTES = 1 << 22, 1 << 26
+_BATCH_CELLS, _BATCH_BYTES = 1 << 22, 48 << 20
 _says_total = re.compile(r"\b(totals?|totale|sum|summe|gesamt|somme)\b|合計|合计", re.I).search
 
 
@@ -71,11 +71,14 @@ class Reading:
             raise InputError(f"{place}: {error.problem}") from None
 
     def tables(self, parts: Iterable[Part]) -> Iterator["TextTable"]:
-        """Text is parsed fastest in small pieces, but each table has a cost for each group."""
+        """Text is parsed fastest in small pieces, but each table has a cost for each group.
+
+        The first is small all the same, for a caller that wants no more.
+        """
         waiting: list[Part] = []
         count = size = 0
-        for part in self._without_totals(parts):
-            if count >= _BATCH_CELLS or size >= _BATCH_BYTES:
+        for index, part in enumerate(self._without_totals(parts)):
+            if index == 1 or count >= _BATCH_CELLS or size >= _BATCH_BYTES:
                 yield TextTable(self, waiting)
                 waiting, count, size = [], 0, 0
             waiting.append(part)

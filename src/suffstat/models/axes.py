@@ -9,7 +9,7 @@ from suffstat._types import Array
 from suffstat.errors import InputError
 from suffstat.io.batches import Batch
 from suffstat.io.request import Request
-from suffstat.models.learning import gather
+from suffstat.models.learning import check_missing, gather, refuse_gaps, warn_of
 from suffstat.numerics.affine import Affine
 from suffstat.numerics.centred import Centred
 from suffstat.numerics.gaps import Gaps
@@ -51,24 +51,15 @@ class _Rotated:
 
 
 def _scale(squares: Array, n: float, standardize: bool) -> Array:
-    return (
-        np.where(squares > 0, np.sqrt(squares / (n - 1)), 1.0)
-        if standardize
-        else np.ones(len(squares))
-    )
+    return np.where(bool(standardize) & (squares > 0), np.sqrt(squares / (n - 1)), 1.0)
 
 
 def _axes(
     mean: Array, scale: Array, spectrum: Spectrum, wanted: float, total: float, n: float
 ) -> Axes:
     kept = count_kept(wanted, spectrum.values, total)
-    return Axes(
-        mean,
-        scale,
-        signed(spectrum.vectors[:kept]),
-        spectrum.values[:kept] / (n - 1),
-        total / (n - 1),
-    )
+    variances = spectrum.values[:kept] / (n - 1)
+    return Axes(mean, scale, signed(spectrum.vectors[:kept]), variances, total / (n - 1))
 
 
 def of_summary(
@@ -98,17 +89,30 @@ def of_summary(
     return _axes(data.mean, scale, spectrum, wanted, float(np.trace(scatter)), float(data.n))
 
 
-def of_wide(data: Centred, wanted: float | None, standardize: bool) -> Axes | None:
-    """None where a summary is the best route: many rows, and no components that stand out."""
-    n, dim = data.shape
-    scale = _scale(data.squares, data.weight, standardize)
+def of_wide(
+    batch: Batch, wanted: float | None, standardize: bool, missing: str
+) -> dict[str, Any] | None:
+    """The axes, with n and n_missing, since no summary is kept to hold them.
+
+    None where a summary is the best route: many rows, and no components that stand out.
+    """
+    check_missing(missing)
+    with batch.locating():
+        data = Centred(batch.values, batch.weights, gaps := Gaps())
+    if data.skipped and missing == "error":
+        raise refuse_gaps(batch)
+    if data.weight <= 1:
+        return None
+    (n, dim), scale = data.shape, _scale(data.squares, data.weight, standardize)
     data.factors = 1 / scale
     spectrum = by_krylov(data, wanted) if isinstance(wanted, int) else None
-    wanted = wanted or min(dim, max(data.used, min(ceil(data.weight), n)))
     if spectrum is None and n >= dim:
         return None
-    spectrum = spectrum or by_gram(data, wanted)
-    total = float((data.squares / scale**2).sum())
-    return _axes(
-        data.origin + data.remainder, scale, spectrum, len(spectrum.values), total, data.weight
+    spectrum = spectrum or by_gram(
+        data, wanted or min(dim, max(data.used, min(ceil(data.weight), n)))
     )
+    if gaps.rows:
+        warn_of(gaps, batch.names)
+    mean = data.origin + data.remainder
+    found = _axes(mean, scale, spectrum, len(spectrum.values), data.total, data.weight)
+    return found._asdict() | {"n": data.weight, "n_missing": data.skipped}

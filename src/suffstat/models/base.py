@@ -18,7 +18,7 @@ from suffstat.io.grouping import key_table
 from suffstat.io.request import Kind, Names, Request, match
 from suffstat.models.learning import gather
 from suffstat.models.state import BLANK, State, result
-from suffstat.numerics.arrays import as_labels, single
+from suffstat.numerics.arrays import as_labels, checked_level, single
 from suffstat.numerics.gaps import Gaps
 from suffstat.numerics.threads import run, spans
 from suffstat.summaries.categories import identity
@@ -29,7 +29,6 @@ from suffstat.summaries.summary import Summary
 if TYPE_CHECKING:
     import polars as pl
 
-_TABLE_FLOATS = 1 << 18  # A larger summary is tabled in blocks, on threads and in the cache.
 Missing = Literal["skip", "error"]
 Backend = Literal["polars", "pandas", "pyarrow"]
 Faults = list[tuple[Array, str]]  # Where there is no answer, and why; the first that holds is told.
@@ -40,6 +39,7 @@ class Model(ABC):
 
     _kind: ClassVar[Kind]
     _summary_type: ClassVar[type[Summary]] = Moments
+    _table_floats = 1 << 18  # A larger summary is tabled in blocks, on threads and in the cache.
     _state = BLANK
     missing: Missing
 
@@ -99,12 +99,9 @@ class Model(ABC):
         entry, names = gather(self, data, request)
         if entry is None or not entry.summary._has_rows():
             skipped = 0 if entry is None else np.sum(entry.summary.n_missing)
-            cause = (
-                f"all {skipped:,} rows have a gap"
-                if skipped
-                else "there are no rows, or none with weight"
-            )
-            raise InputError(f"there is nothing to fit: {cause}")
+            if skipped:
+                raise InputError(f"there is nothing to fit: all {skipped:,} rows have a gap")
+            raise InputError("there is nothing to fit: there are no rows, or none with weight")
         self._state = State(Ledger((entry,)), names)
         return self
 
@@ -152,17 +149,12 @@ class Model(ABC):
         """A new model, as if fitted on the data of both. The prior counts once."""
         if type(other) is not type(self):
             raise InputError(f"cannot merge a {type(other).__name__} into a {type(self).__name__}")
-        for (name, mine), theirs in zip(
-            self._assumptions().items(), other._assumptions().values(), strict=True
-        ):
-            if not (
-                np.array_equal(mine, theirs)
-                if isinstance(mine, np.ndarray) or isinstance(theirs, np.ndarray)
-                else mine == theirs
-            ):
-                raise InputError(
-                    f"cannot merge models that differ in {name}: {mine!r} and {theirs!r}"
-                )
+        others = other._assumptions()
+        for name, mine in self._assumptions().items():
+            is_array = isinstance(mine, np.ndarray) or isinstance(others[name], np.ndarray)
+            if not (np.array_equal(mine, others[name]) if is_array else mine == others[name]):
+                found = f"{mine!r} and {others[name]!r}"
+                raise InputError(f"cannot merge models that differ in {name}: {found}")
         for model in (self, other):
             model._check_summary()
             if model._state.given.keys() - {"spectrum"}:
@@ -224,10 +216,9 @@ class Model(ABC):
     @property
     def groups(self) -> list[Any] | None:
         """The keys in order, as tuples if there are several; None without groups."""
-        keys = self._keys
-        return (
-            None if keys is None else keys.rows() if keys.width > 1 else keys.to_series().to_list()
-        )
+        if (keys := self._keys) is None:
+            return None
+        return keys.rows() if keys.width > 1 else keys.to_series().to_list()
 
     @result
     def _positions(self) -> dict[Any, int]:
@@ -243,9 +234,8 @@ class Model(ABC):
         from suffstat.summaries.keys import find  # The key may be of another type, such as text.
 
         with suppress(InputError):
-            position = int(
-                find(key_table({f"{j}": as_labels(x) for j, x in enumerate(parts)}).labels, keys)[0]
-            )
+            wanted = key_table({f"{j}": as_labels(x) for j, x in enumerate(parts)}).labels
+            position = int(find(wanted, keys)[0])
         return None if position == -1 else position
 
     def __contains__(self, key: Any) -> bool:
@@ -290,12 +280,12 @@ class Model(ABC):
         from suffstat.models.report import exported
         from suffstat.numerics.frames import stacked
 
-        level = single(level, "level", "strictly between 0 and 1")
+        level = checked_level(level)
         size = 0 if self._keys is None else self.summary._state.size
-        if size <= _TABLE_FLOATS:
+        if size <= self._table_floats:
             return exported(self._table(level), backend)
         self._prepare_parts()
-        blocks = spans(len(self.n), _TABLE_FLOATS * len(self.n) // size)
+        blocks = spans(len(self.n), self._table_floats * len(self.n) // size)
         return exported(
             stacked(run(lambda groups: self._part(groups)._table(level), blocks)), backend
         )

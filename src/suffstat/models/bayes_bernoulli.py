@@ -32,6 +32,7 @@ class BayesBernoulli(CountModel):
     _kind = "truth"
     _summary_type = Counts
     _totals_word = "trials"
+    _table_floats = 1 << 22  # The more groups go together, the more of their intervals are alike.
 
     def __init__(
         self, prior: Beta | Literal["empirical"] | None = None, *, missing: Missing = "skip"

@@ -139,10 +139,8 @@ class BayesMultivariateNormal(RowModel, Conjugate):
         if "mean" in known:
             mean = lower = upper = known["mean"] + blank
         else:
-            mean, (lower, upper) = (
-                posterior.mean,
-                posterior.marginal("mean")._coordinates().interval(level),
-            )
+            mean = posterior.mean
+            lower, upper = posterior.marginal("mean")._coordinates().interval(level)
         cov = known["cov"] if "cov" in known else posterior.scatter / posterior.dof[..., None, None]
         columns = {
             "mean": mean,

@@ -117,10 +117,8 @@ class BayesPoisson(CountModel):
         return prior.log_evidence_of_counts(data)
 
     def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
-        (lower, upper), (low, high) = (
-            self.posterior.interval(level),
-            self.predictive.interval(level),
-        )
+        lower, upper = self.posterior.interval(level)
+        low, high = self.predictive.interval(level)
         data = self.summary if self._state.ledger else None
         totals = {name: getattr(data, name, 0.0) for name in ("events", "exposure")}
         columns = {"mean": self.posterior.mean, "lower": lower, "upper": upper, **totals}

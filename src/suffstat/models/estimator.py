@@ -21,11 +21,9 @@ class Estimator(Model):
     def _check_names(self, data: Any) -> None:
         """After a fit with `y`, as in a pipeline, scikit-learn's stricter rule holds."""
         fitted = self._state.names.columns
-        if (
-            not self._in_order
-            or not fitted
-            or tuple(given := getattr(data, "columns", fitted)) == fitted
-        ):
+        if not self._in_order or not fitted:
+            return
+        if tuple(given := getattr(data, "columns", fitted)) == fitted:
             return
         odd = {
             "unseen at fit time": set(given) - set(fitted),

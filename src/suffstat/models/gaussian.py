@@ -109,10 +109,8 @@ class Gaussian(Estimator, RowModel):
         off_diagonal = 1 - np.eye(cov.shape[-1])
         if self.shrinkage == "oas":  # Chen, Wiesel, Eldar and Hero (2010), for a trace of d.
             sd, correlation = correlations(cov)
-            dim, squares = (
-                (sd > 0).sum(axis=-1),
-                ((correlation * off_diagonal) ** 2).sum(axis=(-2, -1)),
-            )
+            dim = (sd > 0).sum(axis=-1)
+            squares = ((correlation * off_diagonal) ** 2).sum(axis=(-2, -1))
             share = np.fmin((squares + dim + dim**2) / ((n + 1) * squares), 1.0)[..., None, None]
         return cov * (1 - share * off_diagonal)
 

@@ -1,5 +1,6 @@
 """Principal component analysis: always centred, and exact on every shape."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -15,15 +16,13 @@ from suffstat.models import axes
 from suffstat.models.axes import Axes
 from suffstat.models.base import Faults, Missing
 from suffstat.models.estimator import Transformer
-from suffstat.models.learning import check_missing, need_rows, refuse_gaps, warn_of
+from suffstat.models.learning import need_rows
 from suffstat.models.scoring import Scorer
 from suffstat.models.state import State, result
-from suffstat.numerics.affine import Affine
+from suffstat.numerics.affine import Affine, Residuals
 from suffstat.numerics.arrays import checked
-from suffstat.numerics.centred import Centred
-from suffstat.numerics.gaps import Gaps, refuse_infinite
+from suffstat.numerics.gaps import refuse_infinite
 from suffstat.numerics.jit import frozen
-from suffstat.numerics.threads import run_blas, spans
 from suffstat.summaries.indexed import in_order
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.summary import Summary
@@ -68,11 +67,8 @@ class PCA(Transformer, Scorer):
 
     def _wanted(self, dim: int) -> float | None:
         wanted = self.n_components
-        if (
-            isinstance(wanted, int | np.integer)
-            and not isinstance(wanted, bool)
-            and 1 <= wanted <= dim
-        ):
+        is_count = isinstance(wanted, int | np.integer) and not isinstance(wanted, bool)
+        if is_count and wanted and 1 <= wanted <= dim:
             return int(wanted)
         if wanted is None or (isinstance(wanted, float | np.floating) and 0 < wanted < 1):
             return wanted and float(wanted)
@@ -89,40 +85,27 @@ class PCA(Transformer, Scorer):
 
     def fit(self, data: Any, y: Any = None, *, columns: Any = None, weights: Any = None) -> Self:  # type: ignore[override]
         """Start afresh from rows (n, d), read twice only if a wanted direction is very thin."""
-        request, before = Request("rows", columns, None, weights), self._state
-        try:
-            wide = read_whole(data, request, WIDE)
-            if wide is None or not self._fit_wide(wide):
-                self._fit(data, request)
-                if self.n > 1 and not isinstance(data, Summary) and can_reread(data):
-                    rows = int(self.n) if weights is None else None
-                    found = axes.of_summary(
-                        self.summary,
-                        self._wanted(self.summary.dim),
-                        self.standardize,
-                        rows,
-                        (data, request),
-                    )
-                    self._state = self._state.giving(spectrum=found._asdict())
-        except BaseException:
-            self._state = before
-            raise
+        request, fresh = Request("rows", columns, None, weights), copy.copy(self)
+        if not fresh._fit_wide(data, request):
+            fresh._fit_summary(data, request)
+        self._state = fresh._state
         return self._note_caller(data, y)
 
-    def _fit_wide(self, batch: Batch) -> bool:
-        wanted, gaps = self._wanted(batch.values.shape[1]), Gaps()
-        check_missing(self.missing)
-        with batch.locating():
-            data = Centred(batch.values, batch.weights, gaps)
-        if data.skipped and self.missing == "error":
-            raise refuse_gaps(batch)
-        found = axes.of_wide(data, wanted, self.standardize) if data.weight > 1 else None
-        if found is not None:
-            if gaps.rows:
-                warn_of(gaps, batch.names)
-            spectrum = found._asdict() | {"n": data.weight, "n_missing": data.skipped}
+    def _fit_wide(self, data: Any, request: Request) -> bool:
+        if (batch := read_whole(data, request, WIDE)) is None:
+            return False
+        wanted = self._wanted(batch.values.shape[1])
+        if spectrum := axes.of_wide(batch, wanted, self.standardize, self.missing):
             self._state = State(None, batch.names, given={"spectrum": spectrum})
-        return found is not None
+        return spectrum is not None
+
+    def _fit_summary(self, data: Any, request: Request) -> None:
+        self._fit(data, request)
+        if self.n > 1 and not isinstance(data, Summary) and can_reread(data):
+            rows = int(self.n) if request.weights is None else None
+            wanted = self._wanted(self.summary.dim)
+            found = axes.of_summary(self.summary, wanted, self.standardize, rows, (data, request))
+            self._state = self._state.giving(spectrum=found._asdict())
 
     def partial_fit(  # type: ignore[override]
         self,
@@ -182,12 +165,10 @@ class PCA(Transformer, Scorer):
         variances = np.full(len(components), np.nan)
         if known and not self._wide:
             directions = components / scale
-            variances = np.maximum(
-                (directions @ self.summary.scatter * directions).sum(axis=1), 0
-            ) / (self.n - 1)
-        return Axes(
-            given["mean"], scale, components, variances, self._fitted.total if known else np.nan
-        )
+            squares = np.vecdot(directions @ self.summary.scatter, directions)
+            variances = np.maximum(squares, 0) / (self.n - 1)
+        total = self._fitted.total if known else np.nan
+        return Axes(given["mean"], scale, components, variances, total)
 
     def set_components(self, components: ArrayLike, mean: ArrayLike | None = None) -> Self:
         """Use these orthonormal rows (k, d) until the next fit. The mean stays, or else is 0."""
@@ -202,9 +183,9 @@ class PCA(Transformer, Scorer):
             raise InputError(
                 f"the rows of components must be orthonormal, but are off by {error:.2g}"
             )
-        centre = checked(
-            (self.mean_ if started else np.zeros(dim)) if mean is None else mean, "mean"
-        )
+        if mean is None:
+            mean = self.mean_ if started else np.zeros(dim)
+        centre = checked(mean, "mean")
         if centre.shape != (dim,):
             raise InputError(f"mean must have shape ({dim},), not {centre.shape}")
         self._state = self._state.giving(components=rows, mean=centre)
@@ -259,11 +240,8 @@ class PCA(Transformer, Scorer):
     def noise_variance_(self) -> float:
         """The mean variance of the components that were not kept."""
         left = min(self.n_features_in_, float(self.n)) - self.n_components_
-        return (
-            max(self._axes.total - float(self.explained_variance_.sum()), 0.0) / left
-            if left > 0
-            else 0.0
-        )
+        rest = max(self._axes.total - float(self.explained_variance_.sum()), 0.0)
+        return rest / left if left > 0 else 0.0
 
     @result
     def _score_sd(self) -> Array:
@@ -326,19 +304,15 @@ class PCA(Transformer, Scorer):
             raise InputError("a stream cannot be read twice; call fit, then transform a new one")
         return self.fit(data, y, columns=columns, weights=weights).transform(data)
 
+    @result
+    def _residuals(self) -> Residuals:
+        return Residuals(self.components_, self.mean_, self.scale_)
+
     def _errors(self, batch: Batch) -> Array:
-        mean, scale, components, _, _ = self._axes
-        errors = np.empty(batch.n_rows)
-
-        @np.errstate(all="ignore")
-        def work(rows: slice) -> None:
-            centred = (batch.values[rows] - mean) / scale
-            centred -= centred @ components.T @ components
-            errors[rows] = np.einsum("ij,ij->i", centred, centred)
-
-        if batch.n_rows:
-            self._check_width(batch.values.shape[1], len(mean))
-        run_blas(work, spans(batch.n_rows, max((1 << 16) // len(mean), 64)))
+        if batch.n_rows == 0:
+            return np.empty(0)
+        self._check_width(batch.values.shape[1], self.n_features_in_)
+        errors = self._residuals(batch.values)
         refuse_infinite(batch.values, errors)
         return errors
 

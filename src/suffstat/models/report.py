@@ -98,7 +98,6 @@ def as_html(model: Any) -> str:
         return f"{title}<p>{escaped(str(error))}</p>"
     top = table[:10, :14]
     rows = cells("th", top.columns) + "".join(cells("td", row) for row in top.rows())
-    more = f"<p>{len(table):,} rows, {table.width:,} columns in table()</p>" * (
-        top.shape != table.shape
-    )
+    size = f"{len(table):,} rows, {table.width:,} columns"
+    more = "" if top.shape == table.shape else f"<p>{size} in table()</p>"
     return f"{title}<table>{rows}</table>{more}"

@@ -151,12 +151,9 @@ class DensityModel(Scorer):
     def _scores(self, formula: str, batch: Batch, groups: Array | None) -> Array:
         scores = self._apply(self._next, formula, batch, groups)
         if groups is not None and groups.min(initial=0) < 0:
-            known, stranger = groups >= 0, self._stranger
-            scores = np.where(
-                known,
-                scores,
-                np.nan if stranger is None else self._apply(stranger, formula, batch, None),
-            )
+            stranger = self._stranger
+            new = np.nan if stranger is None else self._apply(stranger, formula, batch, None)
+            scores = np.where(groups >= 0, scores, new)
         return scores
 
     def _evaluate(self, formula: str, data: Any, request: Request) -> Array:
@@ -183,9 +180,8 @@ class DensityModel(Scorer):
         source, keys = generator(rng), self._keys
         shape = self.sample(0).shape[1:]
         for part in spans(whole(n, "count"), (1 << 20) // prod(shape)) or [slice(0, 0)]:
-            draws = self.sample(part.stop - part.start, source).reshape(
-                -1, shape[-1] if self._kind == "rows" else 1
-            )
+            width = shape[-1] if self._kind == "rows" else 1
+            draws = self.sample(part.stop - part.start, source).reshape(-1, width)
             column = numbers if draws.dtype.kind in "if" else lambda x: labels_column(x.tolist())
             columns = dict(zip(self._variables(draws.shape[1]), map(column, draws.T), strict=True))
             yield beside(None if keys is None else keys[np.arange(len(draws)) % len(keys)], columns)

@@ -83,3 +83,31 @@ class Affine:
                 self._chunks(values),
             )
         return out
+
+
+class Residuals:
+    """Of each row, the squared distance of (x − centre) / scale from the span of some rows."""
+
+    def __init__(self, orthonormal: Array, centre: Array, scale: Array) -> None:
+        self._rows, self._centre, self._factors = orthonormal, centre, 1 / scale
+        count, dim = orthonormal.shape
+        self._triangle = None
+        if dim <= min(48 + 4 * count, _WIDEST_NORMS):  # A triangle with the projection's norms.
+            away = np.eye(dim) - orthonormal.T @ orthonormal
+            lower = np.flip(np.linalg.qr(away[:, ::-1], mode="r"))
+            self._triangle = Affine(lower / scale, centre)
+
+    def __call__(self, values: Array) -> Array:
+        if self._triangle:
+            return self._triangle.squared_norms(values)
+        out = np.empty(len(values))
+
+        @np.errstate(all="ignore")
+        def work(rows: slice) -> None:
+            centred = values[rows] - self._centre
+            centred *= self._factors
+            centred -= centred @ self._rows.T @ self._rows
+            out[rows] = np.vecdot(centred, centred)
+
+        run_blas(work, spans(len(values), max((1 << 16) // len(self._centre), 64)))
+        return out

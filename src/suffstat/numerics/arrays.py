@@ -142,6 +142,10 @@ def single(data: object, name: str, rule: str = "finite") -> float:
     return float(array)
 
 
+def checked_level(level: object) -> float:
+    return single(level, "level", "strictly between 0 and 1")
+
+
 def _series_of(items: list[Any]) -> pl.Series:
     import polars as pl
 

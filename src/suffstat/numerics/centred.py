@@ -89,6 +89,11 @@ class Centred:
         self.remainder, self.squares = shift - (self.origin - before), squares - shift * total
         return not (shift * total > 0.99 * squares).any()
 
+    @property
+    def total(self) -> float:
+        """The trace of ZᵀZ."""
+        return float((self.squares * self.factors * self.factors).sum())
+
     def block(self, rows: slice = _ALL, columns: slice = _ALL) -> Array:
         values = frozen(self.values[rows, columns])
         out = np.empty(values.shape, order="C" if values.strides[1] <= values.strides[0] else "F")

@@ -40,11 +40,15 @@ def _count_cells(
             out[g, np.uint64(1 + label)] += weight
 
 
+def check_counts_fit(groups: int, categories: int) -> None:
+    check_room(groups * categories, f"the counts of {categories:,} categories in {groups:,} groups")
+
+
 def count_labels(labels: Codes, weights: Array | None, groups: Codes | None) -> Array:
     """(groups, 1 + labels): the rows skipped, then each label's weight. A null label has none."""
     shape = (1 if groups is None else len(groups.labels), 1 + len(labels.labels))
     size = shape[0] * shape[1]
-    check_room(size, f"the counts of {shape[1] - 1:,} categories in {shape[0]:,} groups")
+    check_counts_fit(shape[0], shape[1] - 1)
     null = labels.labels.is_null().arg_max() if labels.labels.has_nulls() else -1
     tasks = chunks(len(labels.ids), max(CHUNK_CELLS, size), size)
     parts = np.zeros((len(tasks), *shape))

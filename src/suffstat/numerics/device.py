@@ -140,18 +140,14 @@ def device_moments(values: Any, weights: Array | None, gaps: Gaps | None) -> Arr
     n, skipped = values.shape[0], None
     weights = None if weights is None else checked_weights(weights, slice(0, n)).copy()
     with device_of(values) as on:
-        sample = to_host(
-            on.centred(values[:: n // 256 + 1, :], slice(None), on.put(np.zeros(values.shape[1])))
-        )
-        centre = np.sort(sample, axis=0)[
-            (np.isfinite(sample).sum(axis=0) - 1) // 2, range(sample.shape[1])
-        ]
+        zeros = on.put(np.zeros(values.shape[1]))
+        sample = to_host(on.centred(values[:: n // 256 + 1, :], slice(None), zeros))
+        middles = (np.isfinite(sample).sum(axis=0) - 1) // 2
+        centre = np.sort(sample, axis=0)[middles, range(sample.shape[1])]
         centre = np.where(np.isfinite(centre), centre, 0.0)
         for _ in range(_CENTRINGS):
-            weight, (sums, products) = (
-                n if weights is None else weights.sum(),
-                _products(on, values, centre, weights),
-            )
+            weight = n if weights is None else weights.sum()
+            sums, products = _products(on, values, centre, weights)
             if not np.isfinite(np.diag(products) + weight).all():
                 if skipped is not None:
                     raise overflow()

@@ -73,18 +73,20 @@ def fill_normal(source: np.random.Generator, out: Array) -> Array:
 
 @kernel
 def _invert(uniforms: Array, cumulative: Array, out: Array) -> None:
-    for i in range(len(out)):
-        for g in range(len(cumulative)):
-            point, low, size = uniforms[i, g] * cumulative[g, -1], 0, cumulative.shape[1]
-            while size > 1:  # A binary search with no branch to mispredict.
+    """Binary searches, many in step, so that none waits on its own last load or on a branch."""
+    for start in range(0, len(out), 256):
+        for g, edges in enumerate(cumulative):
+            points, found = uniforms[start : start + 256, g], out[start : start + 256, g]
+            size, total = len(edges), edges[-1]
+            while size > 1:
                 half = size // 2
-                low += half * (cumulative[g, low + half - 1] <= point)
+                for i in range(len(found)):
+                    found[i] += half * (edges[np.uint64(found[i] + half - 1)] <= points[i] * total)
                 size -= half
-            out[i, g] = low
 
 
 def draw_positions(source: np.random.Generator, cumulative: Array, n: int) -> Array:
     """Positions (n, groups), drawn by each group's cumulative probabilities."""
-    out = np.empty((n, len(cumulative)), dtype=np.intp)
+    out = np.zeros((n, len(cumulative)), dtype=np.intp)
     _invert(source.random(out.shape), cumulative, out)
     return out

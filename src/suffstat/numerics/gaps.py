@@ -61,16 +61,24 @@ def _clear(values: Array, weights: Array, by_column: Array) -> tuple[int, int, i
     return cleared, wasteful, -1
 
 
+@kernel
+def _has_bad_weight(weights: Array) -> bool:
+    bad = False
+    for i in range(len(weights)):
+        bad |= (weights[i] < 0) | (weights[i] == np.inf)
+    return bad
+
+
 def checked_weights(weights: Array | None, rows: slice, name: str = "weights") -> Array:
     """These rows' weights as float64, each NaN or finite and not negative; empty for None."""
     if weights is None:
         return NO_WEIGHTS
     part = np.ascontiguousarray(weights[rows], dtype=np.float64)
-    if np.fmin.reduce(part, initial=0.0) < 0 or np.fmax.reduce(part, initial=0.0) == np.inf:
+    if _has_bad_weight(part := frozen(part)):
         row = int(np.argmax((part < 0) | np.isinf(part)))
         problem = f"{name} must be finite and not negative, but this is {part[row]:g}"
         raise CellError(problem, rows.start + row, name)
-    return frozen(part)
+    return part
 
 
 def screen(values: Array, weights: Array, start: int, gaps: Gaps | None) -> tuple[Array, int]:

@@ -45,9 +45,10 @@ def gather_moments(values: Array, weights: Array | None, gaps: Gaps | None) -> A
         rows, state = tasks[index], parts[index, 0]
         chunk, chunk_weights = values[rows], checked_weights(weights, rows)
         if not tile_moments(chunk, chunk_weights, state):
-            usable, state[MISSING] = screen(chunk, chunk_weights, rows.start, gaps)
+            usable, skipped = screen(chunk, chunk_weights, rows.start, gaps)
             if not tile_moments(chunk, usable, state):
                 raise overflow()
+            state[MISSING] = skipped
 
     run(work, range(len(tasks)))
     return _folded(parts, dim)[0]

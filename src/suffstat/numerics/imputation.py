@@ -30,12 +30,10 @@ def _patterns(rows: Array, groups: Array, found: Array) -> int:
 def _fill(rows: Array, order: Array, groups: Array, means: Array, precisions: Array) -> None:
     """Solve Λ[gaps, gaps] (x[gaps] − μ[gaps]) = −Λ[gaps, seen] (x[seen] − μ[seen])."""
     dim = rows.shape[1]
-    gaps, lower, centred, solved = (
-        np.zeros(dim + 1, np.int64),
-        np.empty((dim, dim)),
-        np.empty(dim),
-        np.empty(dim),
-    )
+    gaps = np.zeros(dim + 1, np.int64)
+    lower = np.empty((dim, dim))
+    centred = np.empty(dim)
+    solved = np.empty(dim)
     last_count, last_group = 0, -1
     for i in order:
         g, count = groups[i], 0

@@ -110,11 +110,8 @@ def _insert(
             entry = table[slot, 2]
             while entry and (table[slot, 0] != head or table[slot, 1] != tail):
                 long = width == 2 and table[slot, 0] == head and head & _LOW > _INLINE
-                if (
-                    long
-                    and entry >> _HALF == hashes[j]
-                    and not _differ(table[slot, 1], tail, head & _LOW)
-                ):
+                same_hash = long and entry >> _HALF == hashes[j]
+                if same_hash and not _differ(table[slot, 1], tail, head & _LOW):
                     break
                 slot = (slot + _ONE) & mask
                 entry = table[slot, 2]
@@ -201,9 +198,8 @@ def _views(texts: pl.Series) -> Iterator[Words]:
         rows, view = slice(array.offset, array.offset + len(array)), array.view()
         words = np.frombuffer(view.buffer(1), dtype=U).reshape(-1, 2)[rows]
         if array.null_count:  # The view under a null may hold anything.
-            valid = np.unpackbits(np.frombuffer(view.buffer(0), dtype=np.uint8), bitorder="little")[
-                rows
-            ]
+            bits = np.frombuffer(view.buffer(0), dtype=np.uint8)
+            valid = np.unpackbits(bits, bitorder="little")[rows]
             words = np.where(valid[:, None], words, _NULL)
         yield frozen(words), frozen(np.array(array.buffers[2:-1], dtype=U))
 

@@ -75,11 +75,9 @@ def tabulate(
         if not rough.any():
             break
         middle = (left + right)[rough] / 2
-        owner, left, right = (
-            np.tile(owner[rough], 2),
-            np.r_[left[rough], middle],
-            np.r_[middle, right[rough]],
-        )
+        owner = np.tile(owner[rough], 2)
+        left = np.r_[left[rough], middle]
+        right = np.r_[middle, right[rough]]
     owner, left, right, series = map(np.concatenate, zip(*done, strict=True))
     order = np.lexsort((left, owner))
     starts = np.searchsorted(owner[order], np.arange(count + 1))
@@ -121,12 +119,10 @@ def _value(u: float, axis: int) -> tuple[float, float]:
 @kernel
 def _contest(panels: Panels, edges: Array, axis: int, larger: bool, control: int) -> Array:
     count = len(panels.starts) - 1
-    sums, density, worse, better = (
-        np.zeros((3, count)),
-        np.empty(count),
-        np.empty(count),
-        np.empty(count),
-    )
+    sums = np.zeros((3, count))
+    density = np.empty(count)
+    worse = np.empty(count)
+    better = np.empty(count)
     beaten = np.empty(count)  # The chance that one of the arms before is better than u.
     for panel in range(len(edges) - 1):
         half = (edges[panel + 1] - edges[panel]) / 2

@@ -162,10 +162,8 @@ def log_odds_density(a: Array, b: Array, step: Array) -> tuple[Array, Array, Arr
     odds = np.log(a / b) + step
     x, y = special.expit(odds), special.expit(-odds)
     gap = np.where(step > 0, -b * x, a * y) * np.expm1(-np.abs(step))
-    up, down = (
-        special.log_expit(odds) + log_growth(a, b),
-        special.log_expit(-odds) + log_growth(b, a),
-    )
+    up = special.log_expit(odds) + log_growth(a, b)
+    down = special.log_expit(-odds) + log_growth(b, a)
     drop = deviance(a, (a + b) * x, up, gap) + deviance(b, (a + b) * y, down, -gap)
     return log_beta_peak(a, b) - drop, x, y
 

@@ -119,9 +119,8 @@ def add_values(values: Array, weights: Array, codes: Array, low: int, states: Ar
     skipped, far = 0, len(states) > 1 << 14
     for i in range(len(values)):
         if far:
-            ahead = np.uint64(states.ctypes.data) + np.uint64(
-                40 * (codes[min(i + 24, len(codes) - 1)] - low)
-            )
+            coming = codes[min(i + 24, len(codes) - 1)] - low
+            ahead = np.uint64(states.ctypes.data) + np.uint64(40 * coming)
             prefetch(ahead + np.uint64(8))
             prefetch(ahead + np.uint64(32))
         g, value = np.uint64(codes[i] - low), np.float64(values[i, 0])

@@ -61,12 +61,10 @@ def scatter_times(values: Array, origin: Array, weights: Array, vectors: Array) 
     used, out = np.flatnonzero(weights), np.zeros(vectors.shape)
     last = len(used) - 1
     for i in range(0, len(used), 4):
-        ia, ib, ic, id_ = (
-            used[i],
-            used[min(i + 1, last)],
-            used[min(i + 2, last)],
-            used[min(i + 3, last)],
-        )
+        ia = used[i]
+        ib = used[min(i + 1, last)]
+        ic = used[min(i + 2, last)]
+        id_ = used[min(i + 3, last)]
         wa, wb = weights[ia], weights[ib] * (i + 1 <= last)
         wc, wd = weights[ic] * (i + 2 <= last), weights[id_] * (i + 3 <= last)
         for k in range(0, len(vectors), 4):

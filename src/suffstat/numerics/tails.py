@@ -82,29 +82,47 @@ _SINH_SERIES = _sinh_series(12)
 
 
 @kernel
-def _t_tails(dof: Array, ratio: Array, out: Array) -> None:
-    """P(T > ratio √dof) for the usual dof, several times as fast as SciPy; NaN for the others.
+def _t_series(dof: float, s: float) -> float:
+    """P(T > t) for dof ≥ 16, where s = ln(1 + t²/dof) is below 1.45.
 
-    With s = ln(1 + t²/dof), the density is exp(−Ts) s^−½ times the series above, T = dof/2 − ¼,
-    whose terms integrate to incomplete gamma functions (DiDonato and Morris, 1992).
+    The density of s is exp(−Ts) s^−½ times the series above, T = dof/2 − ¼, whose terms integrate
+    to incomplete gamma functions (DiDonato and Morris, 1992).
     """
+    inverse = 1 / (dof / 2 - 0.25)
+    tail = math.erfc(np.sqrt(s / inverse))
+    edge = np.exp(-s / inverse) * np.sqrt(s * inverse / np.pi)
+    whole, top, bottom = 1.0, tail, 1.0
+    for n in range(1, len(_SINH_SERIES)):
+        first, second = (2 * n - 1.5) * inverse, (2 * n - 0.5) * inverse
+        tail = second * (first * tail + edge) + edge * s
+        whole, edge = whole * first * second, edge * s * s
+        top, bottom = top + _SINH_SERIES[n] * tail, bottom + _SINH_SERIES[n] * whole
+        if abs(_SINH_SERIES[n]) * tail <= 1e-16 * top:
+            break
+    return float(top / bottom / 2)
+
+
+@kernel
+def _t_tails(dof: Array, ratio: Array, out: Array) -> None:
+    """P(T > ratio √dof) for the usual cases, several times as fast as SciPy; NaN for the others.
+
+    Fewer dof are raised by twos: each step leaves one positive term of the tail (DLMF 8.17.20).
+    """
+    known = factor = np.nan
     for i in range(len(out)):
-        out[i] = np.nan
-        if dof[i] >= 16 and ratio[i] < 1.8:
-            inverse, s = 1 / (dof[i] / 2 - 0.25), np.log1p(ratio[i] ** 2)
-            tail, edge = (
-                math.erfc(np.sqrt(s / inverse)),
-                np.exp(-s / inverse) * np.sqrt(s * inverse / np.pi),
-            )
-            whole, top, bottom = 1.0, tail, 1.0
-            for n in range(1, len(_SINH_SERIES)):
-                first, second = (2 * n - 1.5) * inverse, (2 * n - 0.5) * inverse
-                tail = second * (first * tail + edge) + edge * s
-                whole, edge = whole * first * second, edge * s * s
-                top, bottom = top + _SINH_SERIES[n] * tail, bottom + _SINH_SERIES[n] * whole
-                if abs(_SINH_SERIES[n]) * tail <= 1e-16 * top:
-                    break
-            out[i] = top / bottom / 2
+        out[i], degrees, square = np.nan, dof[i], ratio[i] ** 2
+        if not (degrees >= 1 and ratio[i] < 1.8):
+            continue
+        s, steps = np.log1p(square), 0.0
+        if degrees < 16:
+            if degrees != known:
+                known = degrees
+                factor = math.gamma(degrees / 2 + 0.5) / math.gamma(degrees / 2) / np.sqrt(np.pi)
+            term = factor / degrees * ratio[i] * np.exp(-s * (degrees + 1) / 2)
+            while degrees < 16:
+                steps, degrees = steps + term, degrees + 2
+                term *= (degrees - 1) / (degrees * (1 + square))
+        out[i] = steps + _t_series(degrees, s)
 
 
 def _other_t_tails(dof: Array, size: Array) -> Array:

@@ -146,19 +146,14 @@ def poisson_fit(
     values: Array, exposure: Array | None, weights: Array | None, groups: Codes | None, rates: Array
 ) -> Array:
     """Each group's Poisson log likelihood at its rate, for rows that `sum_counts` has checked."""
+    plain = groups is None and exposure is None and values.dtype.kind != "f"
 
     def log_mass(counts: Array, means: Array) -> Array:
         return log_peak_of_counts(counts) - deviance(counts, means)
 
     def add(rows: slice, out: Array) -> None:
         counts = values[rows, 0]
-        if (
-            groups is None
-            and exposure is None
-            and weights is None
-            and counts.dtype.kind != "f"
-            and counts.max() < 4096
-        ):
+        if plain and weights is None and counts.max() < 4096:
             seen = np.bincount(counts.astype(np.intp, copy=False))
             (distinct,) = np.nonzero(seen)
             out += (seen[distinct] * log_mass(distinct.astype(np.float64), rates[0])).sum()
@@ -177,5 +172,4 @@ def poisson_fit(
             total = terms.sum()
             out += total if np.isfinite(total) else terms[np.isfinite(terms)].sum()
 
-    plain = groups is None and exposure is None and values.dtype.kind != "f"
     return _by_chunk(len(values), rates.shape, add, CHUNK_CELLS if plain else _BLOCK)

@@ -48,10 +48,7 @@ def by_krylov(data: Centred, wanted: int) -> Spectrum | None:
     """
     size = 4 * (1 + wanted // 24)
     found = _krylov(data, wanted, size)
-    if (
-        found is not None
-        and (found.values[size - 1 :] > found.values[: 1 - size] * (1 - 1e-6)).any()
-    ):
+    if found and (found.values[size - 1 :] > found.values[: 1 - size] * (1 - 1e-6)).any():
         return _krylov(data, wanted, wanted + -wanted % 4)
     return found
 
@@ -88,6 +85,9 @@ def _krylov(data: Centred, wanted: int, size: int) -> Spectrum | None:
             errors = np.linalg.norm(residuals, axis=1) * values[0] / values
             if (errors < 1e-10 + 64 * EPSILON * values[0] / values).all():
                 return Spectrum(values, vectors)
-            if stop > max(room // 3, 3 * wanted) and errors.max() > 1e-2:
-                return None  # A flat spectrum: at this rate the room would run out.
+            # Noise has its values close together, up to an edge (Marchenko and Pastur).
+            edge = (data.total - values.sum()) / (n * dim) * (n**0.5 + dim**0.5) ** 2
+            patience = 3 * wanted + 16 if values[-1] < 1.2 * edge else max(room // 3, 3 * wanted)
+            if stop > patience and errors.max() > 1e-2:
+                return None  # At this rate the room would run out.
     return None

@@ -14,9 +14,10 @@ from suffstat.errors import InputError
 from suffstat.io.batches import read
 from suffstat.models.bayes_categorical import BayesCategorical
 from suffstat.models.dice import Dice
+from suffstat.numerics.arrays import checked_level
 from suffstat.numerics.draws import whole
 from suffstat.plot.canvas import COLOURS, RED, Entry, heading, legend, name_axis, number_axis, panel
-from suffstat.plot.inputs import checked_level, column_name, percent, request_for, require
+from suffstat.plot.inputs import column_name, percent, request_for, require
 from suffstat.plot.selection import group_names, key_name, largest
 from suffstat.summaries.categories import places
 from suffstat.summaries.counts import Counts

@@ -15,10 +15,11 @@ from suffstat.models.bayes_categorical import BayesCategorical
 from suffstat.models.bayes_multivariate_normal import BayesMultivariateNormal
 from suffstat.models.dice import Dice
 from suffstat.models.gaussian import Gaussian
+from suffstat.numerics.arrays import checked_level
 from suffstat.plot.canvas import GREY, Entry, heading, legend, panel
 from suffstat.plot.categories import bars, categorical
 from suffstat.plot.curves import beyond, curve, data_span, finish, histogram, rows_beyond, shade
-from suffstat.plot.inputs import Rows, checked_level, column_name, read_rows, require
+from suffstat.plot.inputs import Rows, column_name, read_rows, require
 from suffstat.plot.parameters import ONE_COLUMN, described, marginal
 from suffstat.plot.regions import ellipses
 from suffstat.plot.spans import Span, frame, span, union

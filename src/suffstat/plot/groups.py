@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from suffstat.errors import InputError
+from suffstat.numerics.arrays import checked_level
 from suffstat.numerics.draws import whole
 from suffstat.plot.canvas import (
     BLUE,
@@ -22,7 +23,7 @@ from suffstat.plot.canvas import (
     panel,
 )
 from suffstat.plot.curves import curve, finish
-from suffstat.plot.inputs import checked_level, percent, require
+from suffstat.plot.inputs import percent, require
 from suffstat.plot.parameters import ONE_COLUMN, centre, described, marginal, raw_estimates
 from suffstat.plot.selection import answered, group_names, key_name, largest
 from suffstat.plot.spans import Span, frame, span, union

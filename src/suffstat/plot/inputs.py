@@ -10,7 +10,6 @@ from suffstat.io.batches import Batch, read
 from suffstat.io.request import Request
 from suffstat.io.sources import can_reread
 from suffstat.models.counted import CountModel
-from suffstat.numerics.arrays import single
 from suffstat.numerics.gaps import checked_weights
 from suffstat.numerics.totals import sum_counts
 from suffstat.summaries.summary import Summary
@@ -28,10 +27,6 @@ class Rows(NamedTuple):
     def at(self, index: Any) -> "Rows":
         values, weights, totals, groups = (part[index] for part in self[:4])
         return Rows(values, weights, totals, groups, self.names)
-
-
-def checked_level(level: float) -> float:
-    return single(level, "level", "strictly between 0 and 1")
 
 
 def percent(share: float) -> str:

@@ -9,10 +9,11 @@ from suffstat.models.base import Model
 from suffstat.models.labelled import LabelModel
 from suffstat.models.multivariate import RowModel
 from suffstat.models.pca import PCA
+from suffstat.numerics.arrays import checked_level
 from suffstat.plot.categories import bars
 from suffstat.plot.densities import posterior, predictive
 from suffstat.plot.groups import intervals
-from suffstat.plot.inputs import checked_level, require
+from suffstat.plot.inputs import require
 from suffstat.plot.principal import components, explained_variance, scores
 from suffstat.plot.regions import ellipses
 

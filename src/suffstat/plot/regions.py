@@ -15,6 +15,7 @@ from suffstat.io.request import match
 from suffstat.models.bayes_multivariate_normal import BayesMultivariateNormal
 from suffstat.models.conjugate import Conjugate
 from suffstat.models.gaussian import Gaussian
+from suffstat.numerics.arrays import checked_level
 from suffstat.numerics.cholesky import correlations
 from suffstat.numerics.draws import whole
 from suffstat.plot.canvas import COLOURS, GREY, Entry, cloud, heading, legend, number_axis, panels
@@ -28,7 +29,7 @@ from suffstat.plot.curves import (
     rows_beyond,
     shade,
 )
-from suffstat.plot.inputs import Rows, checked_level, percent, read_rows, require
+from suffstat.plot.inputs import Rows, percent, read_rows, require
 from suffstat.plot.selection import group_names, key_name, largest
 from suffstat.plot.spans import Span, span, union
 

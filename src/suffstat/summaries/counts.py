@@ -11,8 +11,7 @@ from suffstat._types import Array
 from suffstat.errors import InputError, listing
 from suffstat.numerics.arrays import as_array, as_labels, checked
 from suffstat.numerics.codes import Codes, encode
-from suffstat.numerics.counting import count_labels
-from suffstat.numerics.limits import check_room
+from suffstat.numerics.counting import check_counts_fit, count_labels
 from suffstat.summaries.categories import declared, label_array, places, plain, union
 from suffstat.summaries.indexed import is_pandas
 from suffstat.summaries.summary import Addend, Summary, row_groups, row_weights
@@ -60,11 +59,8 @@ class Counts(Summary):
             labels, counts = list(counts), list(counts.values())
         elif hasattr(counts, "columns") or is_pandas(counts):
             labels = list(counts.columns if hasattr(counts, "columns") else counts.index)
-            if (
-                allowed
-                and labels == list(range(len(allowed)))
-                and (places(labels, allowed) < 0).any()
-            ):
+            is_range = allowed and labels == list(range(len(allowed)))
+            if is_range and (places(labels, allowed or ()) < 0).any():
                 labels = None  # The index of one that was given no labels.
         if labels is not None:
             named = cls.from_counts(as_array(counts), labels)
@@ -109,9 +105,7 @@ class Counts(Summary):
             strangers = listing(self._labels[j] for j in np.flatnonzero(at < 0))
             raise InputError(f"the categories are {listing(labels)}, but the data has {strangers}")
         groups = self._state.size // self._state.shape[-1]
-        check_room(
-            groups * len(labels), f"the counts of {len(labels):,} categories in {groups:,} groups"
-        )
+        check_counts_fit(groups, len(labels))
         state = np.zeros((*self.batch_shape, 1 + len(labels)))
         np.add.at(state.T, np.concatenate([[0], 1 + at]), self._state.T)
         return type(self)(state, labels, closed)
@@ -120,9 +114,8 @@ class Counts(Summary):
         return {"state": self._state, "labels": self._labels, "closed": self._closed}
 
     def _is_sound(self) -> bool:
-        return self._state.shape[-1] == 1 + len(union(self._labels)) == 1 + len(
-            self._labels
-        ) and bool((self._state >= 0).all())
+        sizes = {self._state.shape[-1] - 1, len(self._labels), len(union(self._labels))}
+        return len(sizes) == 1 and bool((self._state >= 0).all())
 
     def _fade(self, state: Array, factor: float) -> None:
         state[..., 1:] *= factor
@@ -134,9 +127,7 @@ class Counts(Summary):
         listed = [part._labels for part, _, _ in addends if part._closed]
         closed = [names for names in listed if len(names) == len(labels)]
         labels = closed[0] if closed else labels
-        check_room(
-            groups * len(labels), f"the counts of {len(labels):,} categories in {groups:,} groups"
-        )
+        check_counts_fit(groups, len(labels))
         total = np.zeros((groups, 1 + len(labels)))
         for part, at, fade in addends:
             if fade != 1:

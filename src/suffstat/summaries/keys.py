@@ -50,12 +50,8 @@ def _parsed(text: pl.Series, dtype: pl.DataType) -> pl.Series:
 def typed_if_all(text: pl.Series) -> pl.Series:
     """A file's labels as numbers or booleans, if they all spell such: 7 and 12, but not 007."""
     first = text.drop_nulls()[0] if text.null_count() < len(text) else "0"
-    numeric = first[:1] in "-0123456789"
-    for dtype in (
-        [pl.Int64(), pl.Float64()]
-        if numeric
-        else [pl.Boolean()] * (first.lower() in ("true", "false"))
-    ):
+    kinds: list[pl.DataType] = [pl.Boolean()] * (first.lower() in ("true", "false"))
+    for dtype in [pl.Int64(), pl.Float64()] if first[:1] in "-0123456789" else kinds:
         values = _parsed(text, dtype)
         if values.null_count() == text.null_count():
             return values

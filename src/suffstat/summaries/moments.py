@@ -120,10 +120,8 @@ class Moments(Summary):
 
     def mean_minus(self, point: ArrayLike) -> Array:
         """x̄ − point, right even where x̄ itself has more digits than one float can hold."""
-        dim = self.dim
-        return (self._origin - np.asarray(point)) + self._state[
-            ..., ORIGIN + dim : ORIGIN + 2 * dim
-        ]
+        remainder = self._state[..., ORIGIN + self.dim : ORIGIN + 2 * self.dim]
+        return (self._origin - np.asarray(point)) + remainder
 
     def scatter_about(self, point: ArrayLike, count: Array | None = None) -> Array:
         """Σ w (x − point)(x − point)ᵀ = S + n (x̄ − point)(x̄ − point)ᵀ.

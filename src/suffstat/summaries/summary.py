@@ -60,11 +60,8 @@ class Summary(ABC):
 
     def _checked(self) -> Self:
         """For a summary from a file: kernels trust a summary's shape."""
-        if (
-            self._state.ndim not in (1, 2)
-            or not np.isfinite(self._state).all()
-            or not self._is_sound()
-        ):
+        is_table = self._state.ndim in (1, 2) and np.isfinite(self._state).all()
+        if not (is_table and self._is_sound()):
             raise ValueError("its summary is not one that data can give")
         return self
 

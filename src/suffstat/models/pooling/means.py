@@ -95,13 +95,10 @@ class Means(Profile):
             def given(point: Point) -> tuple[Array, Array]:
                 count, (centre, precision) = np.exp(point.t), point.location
                 events, exposure = _halves(count, centre, n, means, scatter)
-                noise, pull = (
-                    (self._shape / precision + exposure) / (self._shape + events),
-                    count / (count + n),
-                )
-                return means + pull * (centre - means), noise / (
-                    count + n
-                ) + pull * pull * point.variance
+                noise = (self._shape / precision + exposure) / (self._shape + events)
+                pull = count / (count + n)
+                variance = noise / (count + n) + pull * pull * point.variance
+                return means + pull * (centre - means), variance
 
             return moments(mixture, given)
 
@@ -152,9 +149,8 @@ def pool_means_and_precisions(data: Moments, used: Array) -> tuple[NormalGamma, 
         centre = means.peak(centre)
         rates = Rates(*_halves(np.exp(centre.t), centre.location[0], *chosen), of_squares)
         before, spread = spread, rates.peak(spread._replace(location=centre.location[1]))
-        if spread.evidence - rates.at(before.t).evidence < (
-            1e-10 if len(chosen[0]) <= MANY else 100
-        ):
+        gain = spread.evidence - rates.at(before.t).evidence
+        if gain < (1e-10 if len(chosen[0]) <= MANY else 100):
             break
     assert centre is not None
     count, grand_mean = np.exp(centre.t), centre.location[0]

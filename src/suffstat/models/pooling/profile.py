@@ -56,10 +56,8 @@ def moments(mixture: Mixture, given: Callable[[Point], tuple[Array, Array]]) -> 
     for weight, point in mixture:
         mean, variance = given(point)
         base = mean if base is None else base
-        shift, squares = (
-            shift + weight * (mean - base),
-            squares + weight * (variance + (mean - base) ** 2),
-        )
+        shift = shift + weight * (mean - base)
+        squares = squares + weight * (variance + (mean - base) ** 2)
     return base + shift, squares - shift * shift
 
 
@@ -130,10 +128,8 @@ class Profile(ABC):
                 left, right = (self.at(best.t + x * self._step).evidence for x in (-1, 1))
                 bend = 2 * best.evidence - left - right
                 move = min(max((right - left) / max(2 * bend, 1e-3), -100), 100)
-                if (
-                    abs(move) < 0.1
-                    or (beside := self.at(best.t + move * self._step)).evidence <= best.evidence
-                ):
+                beside = best if abs(move) < 0.1 else self.at(best.t + move * self._step)
+                if beside.evidence <= best.evidence:
                     break
                 best = beside
         elif count <= MANY or self._curvature > 0.1:

@@ -38,9 +38,8 @@ class Shares(Profile):
             alpha = size * shares
             after = alpha + counts
             # Newton's steps need only a rough trigamma: 1/x² + 1/(x + ½).
-            bend = counts * (
-                (alpha + after) / (alpha * after) ** 2 + 1 / ((alpha + 0.5) * (after + 0.5))
-            )
+            squares = (alpha + after) / (alpha * after) ** 2
+            bend = counts * (squares + 1 / ((alpha + 0.5) * (after + 0.5)))
             return np.array(
                 [size * copies @ (digamma(after) - digamma(alpha)), size * size * copies @ bend]
             )

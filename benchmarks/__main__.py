@@ -14,17 +14,24 @@ import suffstat as ss
 from benchmarks.harness import CASES, extra_memory, seconds
 from suffstat.numerics.threads import thread_count
 
-SUITES = ["core", "family", "tables", "decisions", "wide", "cluster"]
+SUITES = [
+    "core",
+    "family",
+    "tables",
+    "decisions",
+    "wide",
+    "calls",
+    "files",
+    "commands",
+    "small",
+    "cluster",
+]
 
 
 def shown(time):
-    return (
-        f"{time * 1e6:.3g} µs"
-        if time < 0.9995e-3
-        else f"{time * 1e3:.3g} ms"
-        if time < 0.9995
-        else f"{time:.3g} s"
-    )
+    if time < 0.9995e-3:
+        return f"{time * 1e6:.3g} µs"
+    return f"{time * 1e3:.3g} ms" if time < 0.9995 else f"{time:.3g} s"
 
 
 def run(name, target, memory, make):

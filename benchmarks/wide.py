@@ -1,10 +1,6 @@
 """Shapes, types and interfaces that nothing was tuned for, each beside the usual quick way."""
 
-import pickle
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,14 +11,13 @@ from sklearn.decomposition import PCA
 import suffstat as ss
 from benchmarks.core import pca_race
 from benchmarks.harness import Race, case, close, correlated
-from benchmarks.tables import FOLDER, aggregated, as_text, group_race, readings
+from benchmarks.tables import aggregated, as_text, group_race, readings
 
-large, files, small = "Untuned, large", "Untuned, files and commands", "Untuned, small"
 CELLS = 16_000_000
 
 
-def add(suite, name, make, *arguments, memory=64):
-    case(suite, name, 1, *arguments, memory=600 if suite == files else memory)(make)
+def add(name, make, *arguments, memory=64):
+    case("Untuned, large", name, 1, *arguments, memory=memory)(make)
 
 
 def with_gaps(x):
@@ -92,19 +87,19 @@ def projection(method, dim, count):
 
 
 for dim in (3, 5, 13, 17, 50, 100, 300, 2000):
-    add(large, f"`Gaussian.fit`, {dim} columns", fit, dim, memory=64 + 4 * dim * dim * 8e-6)
+    add(f"`Gaussian.fit`, {dim} columns", fit, dim, memory=64 + 4 * dim * dim * 8e-6)
 for form in FORMS:
-    add(large, f"`Gaussian.fit`, 13 columns, {form}", fit, 13, form)
-add(large, "`Gaussian.fit`, 13 columns, weights", fit, 13, None, True)
+    add(f"`Gaussian.fit`, 13 columns, {form}", fit, 13, form)
+add("`Gaussian.fit`, 13 columns, weights", fit, 13, None, True)
 for dim in (3, 17, 50, 300, 2000):
-    add(large, f"`Gaussian.log_pdf`, {dim} columns", log_pdf, dim)
+    add(f"`Gaussian.log_pdf`, {dim} columns", log_pdf, dim)
 for form in ("float32", "column order", "Polars"):
-    add(large, f"`Gaussian.log_pdf`, 13 columns, {form}", log_pdf, 13, form)
+    add(f"`Gaussian.log_pdf`, 13 columns, {form}", log_pdf, 13, form)
 for dim in (3, 100):
-    add(large, f"`Gaussian.sample`, {dim} columns", sample, dim)
+    add(f"`Gaussian.sample`, {dim} columns", sample, dim)
 for method in ("transform", "inverse_transform", "reconstruction_error"):
     for dim, count in ((13, 3), (300, 20)):
-        add(large, f"`PCA({count}).{method}`, {dim} columns", projection, method, dim, count)
+        add(f"`PCA({count}).{method}`, {dim} columns", projection, method, dim, count)
 
 
 def flat_pca(n, dim, count):
@@ -113,7 +108,6 @@ def flat_pca(n, dim, count):
 
 
 add(
-    large,
     "`PCA(10).fit`, 8,000 × 2,000, flat spectrum",
     flat_pca,
     8000,
@@ -121,8 +115,8 @@ add(
     10,
     memory=64 + 4 * 32,
 )
-add(large, "`PCA().fit`, 50,000 × 300", flat_pca, 50_000, 300, None)
-add(large, "`PCA().fit`, 4,000 × 2,000", flat_pca, 4000, 2000, None, memory=64 + 4 * 32)
+add("`PCA().fit`, 50,000 × 300", flat_pca, 50_000, 300, None)
+add("`PCA().fit`, 4,000 × 2,000", flat_pca, 4000, 2000, None, memory=64 + 4 * 32)
 
 
 def normal_fit(form):
@@ -143,7 +137,7 @@ def normal_fit(form):
 
 
 for form in ("float32", "int64", "pandas", "Polars", "Arrow", "1% gaps", "weights"):
-    add(large, f"`BayesNormal.fit`, 16M values, {form}", normal_fit, form)
+    add(f"`BayesNormal.fit`, 16M values, {form}", normal_fit, form)
 
 KEYS = {
     "sparse 64-bit": lambda key: key * 0x1E3779B97F4A7 + 1,
@@ -165,7 +159,7 @@ def keyed(kind):
 
 
 for kind in [*KEYS, "two-column"]:
-    add(large, f"`BayesNormal.fit(by=)`, 10M rows, {kind} keys", keyed, kind)
+    add(f"`BayesNormal.fit(by=)`, 10M rows, {kind} keys", keyed, kind)
 
 
 def grouped_rows(dim, scoring):
@@ -189,8 +183,8 @@ def grouped_rows(dim, scoring):
 
 
 for dim in (3, 17):
-    add(large, f"`Gaussian.fit(by=)`, 1,000 groups of {dim} columns", grouped_rows, dim, False)
-    add(large, f"`Gaussian.log_pdf(by=)`, 1,000 groups of {dim} columns", grouped_rows, dim, True)
+    add(f"`Gaussian.fit(by=)`, 1,000 groups of {dim} columns", grouped_rows, dim, False)
+    add(f"`Gaussian.log_pdf(by=)`, 1,000 groups of {dim} columns", grouped_rows, dim, True)
 
 
 def labels(method):
@@ -218,7 +212,7 @@ def labels(method):
 
 
 for method in ("fit", "log_pdf", "sample"):
-    add(large, f"`Dice.{method}`, 10M {'rolls' if method == 'sample' else 'texts'}", labels, method)
+    add(f"`Dice.{method}`, 10M {'rolls' if method == 'sample' else 'texts'}", labels, method)
 
 
 def scalar(distribution, method):
@@ -238,13 +232,14 @@ def scalar(distribution, method):
 
 
 for one in (
+    ss.Normal(mean=1, sd=2),
     ss.StudentT(loc=0, scale=2, dof=7),
     ss.Gamma(shape=2.5, rate=3),
     ss.Beta(alpha=2.5, beta=40),
     ss.NegativeBinomial(shape=2.5, mean=40),
 ):
     for method in ("cdf", "quantile", "sample"):
-        add(large, f"`{type(one).__name__}.{method}`", scalar, one, method)
+        add(f"`{type(one).__name__}.{method}`", scalar, one, method)
 
 
 def count_table(name):
@@ -252,17 +247,15 @@ def count_table(name):
     size = rng.integers(1, 2000, 10**6)
     x = rng.binomial(size, rng.beta(2, 50, 10**6))
     if name == "Bernoulli":
-        model, peer = (
-            ss.BayesBernoulli().fit(x, trials=size, by=by),
-            lambda: stats.beta.interval(0.95, 1 + x, 1 + size - x),
-        )
+        model = ss.BayesBernoulli().fit(x, trials=size, by=by)
     else:
         model = ss.BayesPoisson().fit(x, exposure=size, by=by)
 
-        def peer():
-            return *stats.gamma.interval(0.95, 0.5 + x, scale=1 / size), *stats.nbinom.interval(
-                0.95, 0.5 + x, size / (size + 1)
-            )
+    def peer():
+        if name == "Bernoulli":
+            return stats.beta.interval(0.95, 1 + x, 1 + size - x)
+        rates = stats.gamma.interval(0.95, 0.5 + x, scale=1 / size)
+        return *rates, *stats.nbinom.interval(0.95, 0.5 + x, size / (size + 1))
 
     return Race(
         lambda: type(model)().merge(model).table(),
@@ -272,7 +265,7 @@ def count_table(name):
 
 
 for name in ("Bernoulli", "Poisson"):
-    add(large, f"`Bayes{name}.table()`, 1M groups", count_table, name, memory=64 + 3 * 48)
+    add(f"`Bayes{name}.table()`, 1M groups", count_table, name, memory=64 + 3 * 48)
 
 
 def million_groups():
@@ -281,10 +274,8 @@ def million_groups():
 
 
 def updates():
-    (frame, model), batches = (
-        million_groups(),
-        list(readings(100_000, 10**6, seed=1).iter_slices(10)),
-    )
+    frame, model = million_groups()
+    batches = list(readings(100_000, 10**6, seed=1).iter_slices(10))
     state = aggregated(frame)
 
     def ours():
@@ -304,168 +295,4 @@ def updates():
     return Race(ours, {"Polars, a group_by a batch": peer}, close)
 
 
-add(large, "10,000 `partial_fit`s of 10 rows into 1M groups", updates, memory=64 + 5 * 48)
-
-
-def saving():
-    (frame, model), path = million_groups(), Path(FOLDER.name) / "model"
-    state = aggregated(frame).sort("key")
-
-    def ours():
-        model.save(path)
-        return ss.load(path).n
-
-    def peer():
-        state.write_parquet(path)
-        return pl.read_parquet(path)["n"]
-
-    return Race(ours, {"Parquet, not flushed to disk": peer}, close)
-
-
-def from_file(suffix):
-    frame, path = (
-        readings(4_000_000 if suffix != ".xlsx" else 100_000, 10_000, as_text),
-        Path(FOLDER.name) / f"data{suffix}",
-    )
-    kind = {".parquet": "parquet", ".jsonl": "ndjson", ".xlsx": "excel"}.get(suffix, "csv")
-    options = {"separator": ";", "decimal_comma": True} if suffix == ".txt" else {}
-    getattr(frame, f"write_{kind}")(
-        path, **options, **({"compression": "gzip"} if suffix == ".csv.gz" else {})
-    )
-    read = partial(getattr(pl, f"scan_{kind}", pl.read_excel), path, **options)
-    return Race(
-        lambda: ss.BayesNormal().fit(path, by="key").summary.mean[:, 0],
-        {"Polars": lambda: aggregated(read()).sort("key")["mean"]},
-        close,
-    )
-
-
-def command(name):
-    folder, call = Path(FOLDER.name), partial(subprocess.run, check=True, capture_output=True)
-    frame = readings(2_000_000, 10_000, as_text)
-    frame.write_csv(folder / "new.csv")
-    model = ss.BayesNormal().fit(frame, by="key")
-    model.save(folder / "saved")
-    (folder / "baselines").write_bytes(
-        pickle.dumps(pl.DataFrame({"key": model.groups, **model.predictive.parameters}))
-    )
-    script = f"""
-import pickle, polars as pl, scipy.stats as s
-rows = pl.read_csv({str(folder / "new.csv")!r})
-if {name == "score"}:
-    baselines = pickle.load(open({str(folder / "baselines")!r}, "rb"))
-    rows = rows.join(baselines, on="key", maintain_order="left")
-    x, *t = rows["x", "dof", "loc", "scale"].to_numpy().T
-    tail = 2 * s.t.sf(abs(x - t[1]) / t[2], t[0])
-    rows = rows["key", "x"].with_columns(last=s.t.logpdf(x, *t), tail=tail)
-else:
-    rows = rows.group_by("key").agg(n=pl.len(), mean=pl.mean("x"), sd=pl.std("x")).sort("key")
-    ends = s.t.interval(0.95, rows["n"] - 1, rows["mean"], rows["sd"] / rows["n"].sqrt())
-    rows = rows.with_columns(last=ends[0])
-print(rows.write_csv())
-"""
-    words = {
-        "fit": ["normal", folder / "new.csv", "--by", "key"],
-        "score": [folder / "saved", folder / "new.csv"],
-    }
-    line = [Path(sys.executable).with_name("suffstat"), name, *words[name], "--format", "csv"]
-
-    def check(ours, peer):
-        close(
-            pl.read_csv(ours.stdout)["log_pdf" if name == "score" else "lower"],
-            pl.read_csv(peer.stdout.strip())["last"],
-        )
-
-    return Race(
-        partial(call, line),
-        {"a Polars and SciPy script": partial(call, [sys.executable, "-c", script])},
-        check,
-    )
-
-
-add(files, "`save` and `load`, 1M groups", saving)
-for suffix, name in {
-    ".parquet": "Parquet",
-    ".csv.gz": "gzipped CSV",
-    ".txt": "decimal commas",
-    ".jsonl": "JSON Lines",
-    ".xlsx": "xlsx",
-}.items():
-    add(files, f"grouped fit, {name}", from_file, suffix)
-for name in ("fit", "score"):
-    add(files, f"`suffstat {name}`, 2M rows, whole process", command, name)
-
-
-def little(name, n):
-    x, rng = correlated(100, 3), np.random.default_rng(0)
-    column, frame, rolls = x[:n, 0].copy(), pd.DataFrame(x[:n]), rng.integers(1, 7, n)
-    pca, theirs, normal, gaussian = (
-        ss.PCA(2).fit(x),
-        PCA(2).fit(x),
-        ss.BayesNormal().fit(x[:, 0]),
-        ss.Gaussian().fit(x),
-    )
-    t, frozen = normal.predictive.to_scipy(), stats.multivariate_normal(gaussian.mean, gaussian.cov)
-    keyed = readings(n, 5)
-    ours, peer, theirs = {
-        "`Gaussian.fit` and `.cov`": (
-            lambda: ss.Gaussian().fit(x[:n]).cov,
-            "np.cov",
-            lambda: np.cov(x[:n].T, bias=True),
-        ),
-        "`Gaussian.fit` of a pandas frame": (
-            lambda: ss.Gaussian().fit(frame).cov,
-            "DataFrame.cov",
-            lambda: frame.cov(ddof=0),
-        ),
-        "`Gaussian.log_pdf`": (
-            lambda: gaussian.log_pdf(x[:n]),
-            "frozen logpdf",
-            lambda: frozen.logpdf(x[:n]),
-        ),
-        "`BayesNormal.fit` and an interval": (
-            lambda: ss.BayesNormal().fit(column).posterior.marginal("mean").interval(),
-            "t.interval",
-            lambda: stats.t.interval(0.95, n - 1, column.mean(), column.std(ddof=1) / n**0.5),
-        ),
-        "`BayesNormal.log_pdf`": (
-            lambda: normal.log_pdf(column),
-            "frozen logpdf",
-            lambda: t.logpdf(column),
-        ),
-        "`BayesNormal.fit(by=)`": (
-            lambda: ss.BayesNormal().fit(keyed, by="key").n,
-            "Polars",
-            lambda: aggregated(keyed).sort("key")["n"],
-        ),
-        "`Dice.fit`": (
-            lambda: ss.Dice().fit(rolls).prob,
-            "np.unique",
-            lambda: np.unique(rolls, return_counts=True)[1] / n,
-        ),
-        "`PCA.fit`": (
-            lambda: ss.PCA(2).fit(x[:n]).components_,
-            "scikit-learn",
-            lambda: PCA(2).fit(x[:n]).components_,
-        ),
-        "`PCA.transform`": (
-            lambda: pca.transform(x[:n]),
-            "scikit-learn",
-            partial(theirs.transform, x[:n]),
-        ),
-    }[name]
-    return Race(ours, {peer: theirs}, close)
-
-
-for name in (
-    "`Gaussian.fit` and `.cov`",
-    "`Gaussian.fit` of a pandas frame",
-    "`BayesNormal.fit` and an interval",
-    "`BayesNormal.fit(by=)`",
-    "`Dice.fit`",
-    "`PCA.fit`",
-):
-    add(small, f"{name}, 100 rows", little, name, 100)
-for name in ("`Gaussian.log_pdf`", "`BayesNormal.log_pdf`", "`PCA.transform`"):
-    for n in (1, 100):
-        add(small, f"{name}, {n} row{'s' * (n > 1)}", little, name, n)
+add("10,000 `partial_fit`s of 10 rows into 1M groups", updates, memory=64 + 5 * 48)

@@ -330,3 +330,19 @@ def test_multivariate_evidence_at_any_dof(dof):
     first = model.log_pdf([1, 2])
     second = model.fit([[1, 2]]).log_pdf([-1, 0.5])
     np.testing.assert_allclose(model.partial_fit([[-1, 0.5]]).log_evidence, first + second, 1e-12)
+
+
+def test_t_tails_at_few_degrees_of_freedom_in_one_batch():
+    dof, t = np.array(list(product([1, 1.002, 2, 3, 7.5, 15, 15.9, 16], [1e-9, 0.3, 1.7, 4, 7]))).T
+    for found, x, n in zip(ss.StudentT(loc=0, scale=1, dof=dof).sf(t), t, dof, strict=True):
+        check(found, t_cdf, -x, n)
+
+
+@pytest.mark.parametrize("dim", [1, 2, 3, 8, 13, 64, 65])
+def test_the_tail_of_a_mahalanobis_distance(dim):
+    distances = [0, 1e-8, 0.5, 3, 9, 37, 38.5, 1e200, np.nan]
+    normal = ss.MultivariateNormal(mean=np.zeros(dim), cov=np.eye(dim))
+    found = normal.tail_probability(np.outer(distances, np.eye(dim)[0]))
+    exact = [mp.gammainc(dim / 2, mp.mpf(x) ** 2 / 2, regularized=True) for x in distances[:-2]]
+    expected = [*map(float, exact), 0, np.nan]
+    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-307)

@@ -200,3 +200,24 @@ def test_from_guess_is_as_if_the_rows_had_been_seen():
     seen = ss.BayesNormal().fit([1, 3, 5]).posterior
     assert ss.NormalGamma.from_guess(mean=3, sd=2, count=3) == seen
     assert ss.NormalGamma.from_guess(mean=3, sd=2, count=1).shape == 0.5
+
+
+@pytest.mark.parametrize(
+    "batch",
+    [
+        ss.Gamma(shape=[1, 1.3, 40, 1e9], rate=2),
+        ss.Beta(alpha=[1, 2.5, 1e6], beta=[1, 40, 3]),
+        ss.StudentT(loc=1, scale=2, dof=[2, 7, 1e4]),
+    ],
+)
+def test_many_draws_of_a_batch_have_each_its_own_distribution(batch):
+    for areas in batch.cdf(batch.sample(200_000, rng=0)).T:
+        assert stats.kstest(areas, "uniform").pvalue > 1e-3
+
+
+def test_many_quantiles_at_once_are_those_of_scipy():
+    rng = np.random.default_rng(0)
+    counts, areas = ss.NegativeBinomial(shape=2.5, mean=40), rng.random(50_000)
+    assert (counts.quantile(areas) == counts.to_scipy().ppf(areas)).all()
+    repeated = ss.Beta(alpha=rng.integers(1, 9, (500, 2)), beta=rng.integers(1, 9, (500, 2)))
+    close(repeated.interval(0.9), repeated.to_scipy().interval(0.9))

@@ -195,3 +195,31 @@ def test_a_stored_number_is_not_read_by_the_decimal_mark_of_text(tmp_path, decim
     assert values("plain.jsonl") == [1.234]
     (tmp_path / "rows.jsonl").write_text('{"x": "1.234,5"}\n{"x": 1.234}')
     assert values("rows.jsonl") == [1234.5, 1.234]
+
+
+def test_an_error_names_its_own_file_among_many_that_are_read_together(tmp_path):
+    for day in range(6):
+        (tmp_path / f"{day}.csv").write_text(f"w,x\n1,2\n\n{-1 if day == 4 else 1},3\n")
+    (tmp_path / "2.csv").write_text("x,w\n20,1\n")
+    with pytest.raises(ss.InputError, match=r"4\.csv, line 4, weights"):
+        ss.BayesNormal().fit(tmp_path / "*.csv", columns="x", weights="w")
+    assert ss.BayesNormal().fit(tmp_path / "*.csv", columns="x").summary.mean == 45 / 11
+
+
+def test_a_lazy_frame_computes_only_the_columns_that_are_used():
+    frame = pl.LazyFrame({"x": [1.0, 3.0], "text": ["a", "b"]})
+    model = ss.BayesNormal().fit(frame.with_columns(pl.col("text").cast(int)), columns="x")
+    assert model.summary.mean == 2
+    assert model.score_table(frame).columns[:2] == ["x", "text"]
+
+
+def test_wide_files_need_no_square_summary_however_they_are_named(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(6, 1100))
+    paths = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for path, part in zip(paths, np.split(rows, 2), strict=True):
+        pl.DataFrame(part).write_csv(path)
+    for named in (paths, list(map(str, paths)), tmp_path / "*.csv"):
+        pca = ss.PCA(2).fit(named)
+        np.testing.assert_allclose(pca.components_, ss.PCA(2).fit(rows).components_, atol=1e-12)
+        with pytest.raises(ss.UndefinedError, match="no d x d summary"):
+            _ = pca.summary

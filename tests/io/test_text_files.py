@@ -241,3 +241,29 @@ def test_a_mangled_file_gives_its_plain_reading_or_a_clear_error(tmp_path_factor
     ]
     assert model.n.sum() == len(values)
     close(np.nansum(model.summary.mean[:, 0] * model.n), sum(values), atol=1e-12)
+
+
+@pytest.mark.usefixtures("_chunks")
+@pytest.mark.parametrize("delimiter", "\t;")
+def test_a_point_that_could_mark_thousands_is_never_read_two_ways(fit, delimiter):
+    def text(*cells):
+        return "\n".join(f"{a}{delimiter}{b}" for a, b in [("site", "level"), *enumerate(cells)])
+
+    padding = ["7"] * 60
+    for first in ("1.234", "1.5"):
+        with pytest.raises(ss.InputError, match="decimal mark"):
+            fit(text(*padding, first, *padding, "2,5", *padding))
+    found = fit(text(*padding, "1.234,5", *padding, "1.234", "2,5", *padding)).summary.mean
+    assert found[found != 7].tolist() == [1234.5, 1234, 2.5]
+
+
+@pytest.mark.usefixtures("_chunks")
+def test_yes_and_no_are_values_but_not_weights(tmp_path):
+    path = tmp_path / "data.csv"
+    path.write_text("won,w\n" + "TRUE,2\nno,1\nNA,1\n1,1\n" * 50)
+    plain, weighted = (ss.BayesBernoulli().fit(path, columns="won", weights=w) for w in (None, "w"))
+    assert (plain.summary.counts.tolist(), plain.n_missing) == ([50, 100], 50)
+    assert weighted.summary.counts.tolist() == [50, 150]
+    path.write_text(path.read_text() + "yes,yes\n")
+    with pytest.raises(ss.InputError, match="line 202, column 'w': 'yes' is not a number"):
+        ss.BayesBernoulli().fit(path, columns="won", weights="w")

@@ -168,3 +168,18 @@ def test_a_notebook_shows_keys_as_text():
     page = ss.BayesBernoulli().fit([1], by=["<script>$x$"])._repr_html_()
     assert "<td>&lt;script&gt;<span>$</span>x<span>$</span></td>" in page
     assert "improper" in ss.BayesNormal()._repr_html_()
+
+
+@given(
+    st.lists(
+        st.tuples(st.none() | st.text("aBé😀\uffff7", max_size=2), st.none() | st.integers(-2, 2)),
+        min_size=1,
+        max_size=20,
+    )
+)
+def test_each_key_finds_its_own_group_and_no_other(keys):
+    frame = pl.DataFrame(keys, {"a": pl.String, "b": pl.Int64}, orient="row")
+    model = ss.BayesNormal().fit(frame.with_columns(x=1.0), by=["a", "b"])
+    for key in [*keys, ("7", 0), ("zz", None), (None, 9)]:
+        assert (model[key].n if key in model else 0) == keys.count(key)
+    assert ((7, "0") in model) == (("7", 0) in keys)

@@ -192,3 +192,13 @@ def test_it_works_in_a_pipeline_and_a_search():
         make_pipeline(ss.PCA(), RidgeClassifier()), {"pca__n_components": [2, 30]}
     )
     assert search.fit(*load_digits(return_X_y=True)).best_params_ == {"pca__n_components": 30}
+
+
+@pytest.mark.parametrize("dim", [5, 200])
+def test_reconstruction_error_on_either_route(dim):
+    rows = np.random.default_rng(0).normal(1e6, np.arange(1, dim + 1), (300, dim))
+    pca = ss.PCA(3, standardize=True).fit(rows)
+    scaled = (rows - pca.mean_) / pca.scale_
+    rest = scaled - scaled @ pca.components_.T @ pca.components_
+    rows[0, -1] = rest[0, -1] = np.nan
+    np.testing.assert_allclose(pca.reconstruction_error(rows), (rest**2).sum(axis=1), rtol=1e-11)

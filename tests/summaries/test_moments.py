@@ -93,3 +93,22 @@ def test_it_is_immutable():
 def test_reported_statistics_are_checked(wrong):
     with pytest.raises(ss.InputError):
         ss.Moments.from_stats(**{"n": 3, "mean": 0, "sd": 1} | wrong)
+
+
+@pytest.mark.parametrize("n", [3, 600_000])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_one_column_skips_gaps_but_never_an_infinity(n, weighted):
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(1e9, 1, n), rng.integers(1, 4, n) * 1.0 if weighted else None
+    x[: n // 2] = np.nan
+    found = ss.Moments.from_data(x, weights)
+    kept = np.repeat(x[n // 2 :] - 1e9, weights[n // 2 :].astype(int) if weighted else 1)
+    assert (found.n, found.n_missing) == (len(kept), n // 2)
+    close(found.scatter / found.n, kept.var())
+    assert ss.Moments.from_data(x * np.nan, weights).n_missing == n
+    for rows in (slice(None), n // 2, -1):
+        for weight in (1.0, np.nan) if weighted else (None,):
+            spoiled = x.copy()
+            spoiled[rows] = np.inf
+            with pytest.raises(ss.InputError, match="infinite"):
+                ss.Moments.from_data(spoiled, weight and np.full(n, weight))

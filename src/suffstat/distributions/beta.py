@@ -13,6 +13,7 @@ from suffstat.distributions.beta_binomial import BetaBinomial
 from suffstat.distributions.elicit import PARAMETER_RANGE, confirmed, ends_and_tail
 from suffstat.numerics.arrays import positive
 from suffstat.numerics.beta_tails import beta_area, beta_point
+from suffstat.numerics.draws import fill_gamma
 from suffstat.numerics.search import least_float
 from suffstat.numerics.special import beta_drop, log_beta_peak, log_sequence, patched
 from suffstat.numerics.tails import once_each
@@ -107,7 +108,11 @@ class Beta(Scalar):
         return once_each(distinct, self.alpha, self.beta, area=area)
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
-        out[...] = generator.beta(self.alpha, self.beta, out.shape)
+        if np.all(np.minimum(self.alpha, self.beta) >= 1):
+            fill_gamma(generator, self.alpha, out)
+            out /= out + fill_gamma(generator, self.beta, np.empty(out.shape))
+        else:  # Both Gamma draws could underflow.
+            out[...] = generator.beta(self.alpha, self.beta, out.shape)
 
     def to_scipy(self) -> Any:
         from scipy import stats

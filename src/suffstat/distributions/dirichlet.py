@@ -13,6 +13,7 @@ from suffstat.distributions.beta import Beta
 from suffstat.distributions.categorical import SUM_TOLERANCE, Categorical
 from suffstat.errors import InputError
 from suffstat.numerics.arrays import as_floats, positive
+from suffstat.numerics.draws import fill_gamma
 from suffstat.numerics.special import (
     deviance,
     log_dirichlet_peak,
@@ -101,7 +102,7 @@ class Dirichlet(Distribution):
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
         alpha = self.concentration
         if alpha.min() >= 0.1:
-            generator.standard_gamma(alpha, out=out)
+            fill_gamma(generator, alpha, out)
         else:  # Such Gamma draws underflow, so take their logs: G(α) = G(α + 1) U^(1/α).
             logs = np.log(generator.standard_gamma(alpha + 1, out=out))
             logs -= generator.standard_exponential(out.shape) / alpha

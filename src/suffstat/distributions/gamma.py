@@ -14,6 +14,7 @@ from suffstat.distributions.negative_binomial import NegativeBinomial
 from suffstat.distributions.root_inverse_gamma import RootInverseGamma
 from suffstat.distributions.student_t import StudentT
 from suffstat.numerics.arrays import positive
+from suffstat.numerics.draws import fill_gamma
 from suffstat.numerics.search import least_float
 from suffstat.numerics.special import (
     LOG_2PI,
@@ -96,7 +97,7 @@ class Gamma(Scalar):
         return once_each(lambda a, p: gamma_point(a, p, upper), self.shape, area=area) / self.rate
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
-        np.divide(generator.standard_gamma(self.shape, out=out), self.rate, out=out)
+        np.divide(fill_gamma(generator, self.shape, out), self.rate, out=out)
 
     def to_scipy(self) -> Any:
         from scipy import stats

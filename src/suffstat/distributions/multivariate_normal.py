@@ -12,7 +12,7 @@ from suffstat.distributions.normal import Normal
 from suffstat.numerics.arrays import checked
 from suffstat.numerics.cholesky import Cholesky, diagonal
 from suffstat.numerics.special import LOG_2PI
-from suffstat.numerics.tails import gamma_area
+from suffstat.numerics.tails import chi_square_upper
 from suffstat.summaries.moments import Moments
 
 
@@ -47,7 +47,7 @@ class MultivariateNormal(Elliptical):
         return self._squared_distance(x, -0.5, self._log_constant)
 
     def _tail(self, x: Array) -> Array:
-        return gamma_area(self.dim / 2, self._squared_distance(x, 0.5), upper=True)
+        return chi_square_upper(self.dim, self._squared_distance(x, 0.5))
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
         self._draw_normal(generator, out)

@@ -14,6 +14,7 @@ from suffstat.numerics.arrays import checked, positive
 from suffstat.numerics.beta_tails import beta_area
 from suffstat.numerics.cholesky import diagonal
 from suffstat.numerics.device import to_host
+from suffstat.numerics.draws import fill_gamma
 from suffstat.numerics.tails import t_log_constant
 
 _SHRINK = 2.0**-600
@@ -74,5 +75,5 @@ class MultivariateT(Elliptical):
         return beta_area(self.dof / 2, self.dim / 2, 1 / (1 + ratio), 1 / (1 + 1 / ratio))
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
-        chi_square = 2 * generator.standard_gamma(self.dof / 2, out.shape[:-1])
+        chi_square = 2 * fill_gamma(generator, self.dof / 2, np.empty(out.shape[:-1]))
         self._draw_normal(generator, out, np.sqrt(self.dof / np.maximum(chi_square, 5e-324)))

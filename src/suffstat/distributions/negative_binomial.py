@@ -10,6 +10,7 @@ from suffstat.distributions.discrete import Discrete
 from suffstat.errors import UndefinedError
 from suffstat.numerics.arrays import checked, positive
 from suffstat.numerics.beta_tails import beta_area
+from suffstat.numerics.draws import fill_gamma
 from suffstat.numerics.special import deviance, log_growth, log_peak, log_peak_of_counts
 
 
@@ -53,7 +54,7 @@ class NegativeBinomial(Discrete):
         return beta_area(self.shape, k + 1, self.shape / total, self.mean / total, upper)
 
     def _counts(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        rates = generator.standard_gamma(self.shape, shape) * (self.mean / self.shape)
+        rates = fill_gamma(generator, self.shape, np.empty(shape)) * (self.mean / self.shape)
         if rates.max(initial=0.0) > 9e18:
             raise UndefinedError("a draw is too large for a 64-bit integer")
         return generator.poisson(rates)

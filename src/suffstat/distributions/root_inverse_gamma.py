@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from suffstat._types import Array
 from suffstat.distributions.base import Scalar, quietly
 from suffstat.numerics.arrays import positive
+from suffstat.numerics.draws import fill_gamma
 from suffstat.numerics.special import deviance, log_peak, log_ratio, stirling_error
 from suffstat.numerics.tails import gamma_area, gamma_point, once_each
 
@@ -74,7 +75,7 @@ class RootInverseGamma(Scalar):
         return np.sqrt(self.rate) / np.sqrt(points)
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
-        np.sqrt(self.rate / generator.standard_gamma(self.shape, out=out), out=out)
+        np.sqrt(self.rate / fill_gamma(generator, self.shape, out), out=out)
 
     def to_scipy(self) -> Any:
         from scipy import stats

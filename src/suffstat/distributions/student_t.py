@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from suffstat._types import Array
 from suffstat.distributions.base import Scalar, quietly
 from suffstat.numerics.arrays import checked, positive
+from suffstat.numerics.draws import fill_gamma, fill_normal
 from suffstat.numerics.special import log_ratio, patched
 from suffstat.numerics.tails import once_each, t_log_constant, t_point, t_upper
 
@@ -80,7 +81,9 @@ class StudentT(Scalar):
         return self.loc - step if upper else self.loc + step
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
-        np.add(generator.standard_t(self.dof, out.shape) * self.scale, self.loc, out=out)
+        root = np.sqrt(fill_gamma(generator, self.dof / 2, np.empty(out.shape)))
+        fill_normal(generator, out)
+        np.add(out * (self.scale * np.sqrt(self.dof / 2)) / root, self.loc, out=out)
 
     def to_scipy(self) -> Any:
         from scipy import stats

@@ -73,8 +73,7 @@ class Batch:
     def located(self, error: CellError) -> InputError:
         """The error of a cell in this batch, told by the names that the user knows."""
         row, column = self.rows.start + error.row, error.column
-        locate = self.table and self.table.locate
-        place = locate(row) if locate else f"row {self.before + row}"
+        place = (self.table and self.table.place(row)) or f"row {self.before + row}"
         if isinstance(column, str):
             return InputError(f"{place}, {column}: {error.problem}")
         if self.names.columns:

@@ -64,6 +64,15 @@ def plain_floats(cells: pl.Series, mark: str | None) -> Array | None:
     return values if are_short(values) else None
 
 
+def plain_truths(cells: pl.Series) -> Array | None:
+    """Their values, if all are gaps or say yes or no."""
+    codes = encode(cells)
+    words = [(label or "").lower() for label in codes.labels[: len(_TRUTHS) + 1]]
+    if len(words) < len(codes.labels) or not {*_TRUTHS, *_NUMBER_GAPS}.issuperset(words):
+        return None
+    return np.array([float(_TRUTHS.get(word, "nan")) for word in words]).take(codes.ids)
+
+
 def row_by_row(columns: Sequence[pl.Series]) -> pl.Series:
     """The cells of some columns, in the order that `Numbers` takes them."""
     if not columns:
@@ -87,6 +96,16 @@ class Numbers:
         self._presume_point = presume_point
         self._has_thousands = decimal is not None
 
+    @property
+    def guess(self) -> str | None:
+        """The mark, or the one that is presumed until a cell shows otherwise."""
+        return self.mark or ("." if self._presume_point else None)
+
+    def note(self, values: Array) -> None:
+        """Once fractions have been read with a point, the rest must agree."""
+        if self.mark is None and (values > np.floor(values)).any():
+            self.mark = "."
+
     def learn(self, cells: pl.Series) -> None:
         """1,5 and 1.234,5 show what a comma is; 1,234 does not."""
         for mark, other in _OTHER_MARK.items():
@@ -107,7 +126,7 @@ class Numbers:
         if grouped.any():
             cells = cells.str.replace_all(spacer, "").zip_with(grouped, cells)
         values = _cast(cells, decimal)
-        if self.mark is None and not self._presume_point:
+        if self.guess is None:
             return values.set(cells.str.contains(_grouped("[.]") + "$"), None)
         return values
 
@@ -132,10 +151,9 @@ class Numbers:
 
     def read(self, cells: pl.Series, truths: Array | None) -> Array:
         """Their values, with NaN for a gap. Only the cells marked in `truths` may say yes or no."""
-        values = plain_floats(cells, self.mark) if self.mark or self._presume_point else None
+        values = plain_floats(cells, self.guess) if self.guess else None
         values = self._closely(cells, truths) if values is None else values
-        if self.mark is None and (values > np.floor(values)).any():
-            self.mark = "."  # Fractions have been read so, and the rest must agree.
+        self.note(values)
         return values
 
 

@@ -27,7 +27,7 @@ def read_chunks(source: IO[bytes], file: File, times: int = 1) -> Iterator[bytes
     """The last line is given an end. The first chunk is small, so that work starts soon."""
     as_is = codecs.lookup(file.encoding).name in ("utf-8", "utf-8-sig")
     stream = source if as_is else codecs.EncodedFile(source, "utf-8", file.encoding)
-    chunk, ended = _read_lines(stream, CHUNK_BYTES // 4 + 3).removeprefix(codecs.BOM_UTF8), True
+    chunk, ended = _read_lines(stream, CHUNK_BYTES // 2 + 3).removeprefix(codecs.BOM_UTF8), True
     if b"\0" in chunk[:100]:
         raise UnicodeError  # UTF-16 with no byte order mark is valid UTF-8, full of zeros.
     while chunk:

@@ -17,7 +17,7 @@ _PIECE_CELLS = 1 << 22
 
 
 def _placed(table: Table, file: File, rows: slice, n_rows: int) -> Table:
-    table.locate = lambda row: f"{file}, row {rows.start + row}"
+    table.origin = str(file), rows.start
     table.share = rows.stop / max(n_rows, 1)
     return table
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from suffstat._types import Array
 from suffstat.errors import InputError
-from suffstat.io.cells import plain_floats
+from suffstat.io.cells import plain_floats, plain_truths
 from suffstat.io.chunks import LONGEST_ROW, read_chunks
 from suffstat.io.file import File
 from suffstat.io.header import SAMPLE_ROWS, find_layout
@@ -35,38 +35,50 @@ class Draft(NamedTuple):
 
 class Parser:
     def __init__(self, reading: Reading, delimiter: str) -> None:
-        self.reading, self.delimiter = reading, delimiter
+        self.reading, self.numbers, self.delimiter = reading, reading.numbers, delimiter
         self.numeric, self.others = map(reading.positions, (reading.numeric, reading.others))
+
+    def _values(self, piece: Piece, mark: str | None) -> tuple[Array, Array]:
+        """Those that can be read quickly, and the places of the rest."""
+        values, unread = piece.decimals(self.numeric, mark)
+        if len(unread) == 0:
+            return values, unread
+        everywhere = len(unread) == len(values)
+        cells, found = piece.strings(self.numeric, None if everywhere else unread), None
+        if self.reading.request.kind == "truth" and len(self.numeric) == 1:
+            found = plain_truths(cells)
+        if found is None and mark:
+            found = plain_floats(cells, mark)
+        if found is None:
+            return values, unread
+        values[... if everywhere else unread] = found
+        return values, unread[:0]
 
     def draft(self, text: bytes) -> Draft:
         """This runs ahead on other threads, so it changes nothing and refuses nothing."""
-        piece = Piece(text, self.delimiter, len(self.reading.header))
-        mark = self.reading.numbers.mark
-        values, unread = piece.decimals(self.numeric, mark)
+        piece, mark = Piece(text, self.delimiter, len(self.reading.header)), self.numbers.guess
         if not piece.is_utf8:
-            return Draft(text, mark, piece, values, unread, [])
-        if mark and len(unread):
-            found = plain_floats(piece.strings(self.numeric, unread), mark)
-            if found is not None:
-                values[unread], unread = found, unread[:0]
-        return Draft(
-            text, mark, piece, values, unread, list(map(piece.strings, self.others[:, None]))
-        )
+            return Draft(text, mark, piece, None, None, [])
+        texts = list(map(piece.strings, self.others[:, None]))
+        return Draft(text, mark, piece, *self._values(piece, mark), texts)
 
     def _part(self, draft: Draft, first_line: int) -> Part:
-        _, _, piece, values, unread, texts = draft
+        _, mark, piece, values, unread, texts = draft
         piece.check(first_line)
         line = piece.line_finder(first_line)
+        if mark != self.numbers.guess or (len(unread) and mark != self.numbers.mark):
+            # The guess was wrong; or it is in doubt, and all the fractions must be seen together.
+            values, unread = self._values(piece, self.numbers.mark)
         if len(unread):
             values[unread] = self.reading.values(piece.strings(self.numeric, unread), unread, line)
+        self.numbers.note(values)
         rows = values.reshape(piece.n_rows, len(self.numeric))
         return Part(rows, texts, line, piece.size, piece.last_row)
 
     def parts(self, chunks: Iterable[bytes], line: int) -> Iterator[Part]:
         rest = b""
         for draft in ahead(self.draft, chunks):
-            if rest or (len(draft.unread) and draft.mark != self.reading.numbers.mark):
-                draft = self.draft(rest + draft.text)
+            draft = self.draft(rest + draft.text) if rest else draft
             yield self._part(draft, line)
             rest, line = draft.text[draft.piece.size :], line + draft.piece.lines
             if len(rest) > LONGEST_ROW:
@@ -106,8 +118,8 @@ def read_delimited(source: IO[bytes], file: File, request: Request) -> Iterator[
     # Semicolons come from places where 1.234 may be over a thousand.
     reading = Reading(file, request, header.names, header.sample, presume_point=delimiter != ";")
     parser = Parser(reading, delimiter)
-    reading.numbers.learn(
-        pl.Series([row[j] for row in header.sample for j in parser.numeric[:8]], dtype=pl.String)
-    )
+    if reading.numbers.guess is None:
+        cells = [row[j] for row in header.sample for j in parser.numeric[:8]]
+        reading.numbers.learn(pl.Series(cells, dtype=pl.String))
     chunks = chain([start.split(b"\n", header.last_line)[-1]], chunks)
     return reading.tables(parser.parts(chunks, header.last_line + 1))

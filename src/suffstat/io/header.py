@@ -56,18 +56,19 @@ def _unaided(rows: list[Row]) -> Row:
 
 def find_header(rows: list[Row], hints: list[str], line: int | None) -> Header:
     """The header among a table's first rows, given names that it holds, or else its line."""
-    rows = [row._replace(cells=[cell.strip() for cell in row.cells]) for row in rows]
-    rows = [row for row in rows if row.filled and row.last_line >= (line or 0)]
+    rows = [Row(row.last_line, list(map(str.strip, row.cells))) for row in rows]
+    rows = [row for row in rows if any(row.cells) and row.last_line >= (line or 0)]
     if not rows:
         raise InputError("there are no rows" + (f" from line {line} on" if line else ""))
     wanted = set(map(folded, hints))
-    named = [row for row in rows if wanted and wanted <= set(map(folded, row.cells))]
+    naming = (row for row in rows if wanted and wanted <= set(map(folded, row.cells)))
+    named = next(naming, None)
     if line is not None:
         header = rows[0] if line else Row(0, [f"x{j}" for j in range(len(rows[0].cells))])
+    elif named and named.filled > 1:
+        header = named
     elif named:  # A title may be a column's name, but then it stands alone.
-        header = next(
-            (r for r in named if r.filled > 1 and (r is named[0] or not r.numbers)), named[0]
-        )
+        header = next((row for row in naming if row.filled > 1 and not row.numbers), named)
     else:
         header = _unaided(rows)
     width = len(header.cells)

@@ -15,7 +15,7 @@ from suffstat.numerics.decimals import read_decimals
 
 def line_breaks(text: bytes) -> bytes:
     """With LF in place of each CR that ends a line alone."""
-    return re.sub(rb"\r(?!\n)", b"\n", text)
+    return re.sub(rb"\r(?!\n)", b"\n", text) if b"\r" in text else text
 
 
 class Piece:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from suffstat.io.file import File
@@ -11,6 +11,7 @@ from suffstat.io.request import Request, match
 from suffstat.io.tables import ArrayTable, Table
 from suffstat.summaries.indexed import is_pandas
 
+Reader = Callable[[Any, Request], Iterable[Table]]
 _TABLES = (".csv", ".tsv", ".gz", ".parquet", ".jsonl", ".ndjson", ".xlsx", ".npy")
 
 
@@ -62,28 +63,34 @@ def table_of(data: Any, request: Request) -> Table:
     return ArrayTable(data, request)
 
 
-def tables(data: Any, request: Request) -> Iterator[Table]:
-    """The tables of `data`. Those after the first must have the columns that it had."""
-    if is_file(data):
-        from suffstat.io.files import expand, read_file
-
-        files = expand(File.of(data))
-        if len(files) == 1:
-            yield from read_file(files[0], request)
-            return
-        data = iter(files)
-    elif are_paths(data, request):
-        data = iter(data)
-    if not is_stream(data) and not is_collection(data):
-        yield table_of(data, request)
-        return
-    for item in data:
-        lone_label = (
-            request.kind == "label" and isinstance(item, str) and not File.of(item).exists()
-        )
-        for table in tables([item] if lone_label else item, request):
+def _following(items: Iterable[Any], request: Request, read: Reader) -> Iterator[Table]:
+    """The tables of each item. Those after the first must have the columns that it had."""
+    for item in items:
+        for table in read(item, request):
             if request.known.columns is None:
-                request = request._replace(
-                    known=request.known._replace(columns=table.names.columns)
-                )
+                known = request.known._replace(columns=table.names.columns)
+                request = request._replace(known=known)
             yield table
+
+
+def _of_files(sources: Iterable[Any], request: Request) -> Iterator[Table]:
+    from suffstat.io.files import expand, read_file
+    from suffstat.io.text_table import batched
+
+    files = (file for source in sources for file in expand(File.of(source)))
+    return batched(_following(files, request, read_file))
+
+
+def _of_item(item: Any, request: Request) -> Iterable[Table]:
+    lone_label = request.kind == "label" and isinstance(item, str) and not File(item).exists()
+    return tables([item] if lone_label else item, request)
+
+
+def tables(data: Any, request: Request) -> Iterable[Table]:
+    if is_file(data):
+        return _of_files([data], request)
+    if are_paths(data, request) or (is_collection(data) and all(map(is_file, data))):
+        return _of_files(data, request)
+    if is_stream(data) or is_collection(data):
+        return _following(data, request, _of_item)
+    return [table_of(data, request)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Table:
     width: int
     ndim = 2  # Of what the user passed: 0 for a lone value, 1 for a vector.
     names = Names()
-    locate: Callable[[int], str] | None = None  # Where in a file a row is, for a message.
+    origin: tuple[str, int] | None = None  # The file that this is from, and its first row there.
     share: float | None = None  # How much of that file is read.
 
     @property
@@ -54,6 +54,10 @@ class Table:
     def original(self, rows: slice) -> pl.DataFrame:
         """These rows as the user had them, with every column."""
         raise NotImplementedError
+
+    def place(self, row: int) -> str | None:
+        """Where in a file a row is, for a message."""
+        return self.origin and f"{self.origin[0]}, row {self.origin[1] + row}"
 
     def cleaned(self, labels: pl.Series, are_keys: bool) -> pl.Series:
         """Distinct labels, as they were meant rather than as they were typed."""

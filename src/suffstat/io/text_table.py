@@ -4,6 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ class Part(NamedTuple):
     numbers: Array  # (rows, numeric columns)
     texts: list[pl.Series]
     line: Callable[[int], int]  # Of a row.
-    size: int = 0  # The bytes of that text.
+    size: int = 0  # The bytes of that text, which long labels keep alive.
     last_row: str = ""
 
 
@@ -44,10 +45,11 @@ class Reading:
         presume_point: bool = True,
     ) -> None:
         self.file, self.request, self.header = file, request, distinct(header)
-        self.names = request.resolve(
-            header, numeric=cells.numeric_columns(header, sample, request.kind)
-        )
+        is_named = request.columns is not None or request.known.columns is not None
+        numeric = None if is_named else cells.numeric_columns(header, sample, request.kind)
+        self.names = request.resolve(header, numeric=numeric)
         self.numeric = [str(name) for name in dict.fromkeys(self.names.numbers(request.kind))]
+        self.places: dict[Name, int] = {name: j for j, name in enumerate(self.numeric)}
         labels, taken = self.names.labels(request.kind), set(self.numeric)
         if both := taken.intersection(labels):
             raise InputError(f"the column {both.pop()!r} cannot be both a label and a number")
@@ -71,22 +73,7 @@ class Reading:
             raise InputError(f"{place}: {error.problem}") from None
 
     def tables(self, parts: Iterable[Part]) -> Iterator["TextTable"]:
-        """Text is parsed fastest in small pieces, but each table has a cost for each group.
-
-        The first is small all the same, for a caller that wants no more.
-        """
-        waiting: list[Part] = []
-        count = size = 0
-        for index, part in enumerate(self._without_totals(parts)):
-            if index == 1 or count >= _BATCH_CELLS or size >= _BATCH_BYTES:
-                yield TextTable(self, waiting)
-                waiting, count, size = [], 0, 0
-            waiting.append(part)
-            count, size = count + part.numbers.size + sum(map(len, part.texts)), size + part.size
-        yield TextTable(self, waiting)
-
-    def _without_totals(self, parts: Iterable[Part]) -> Iterator[Part]:
-        """Refuse a spreadsheet's last row of totals, which would pass for one huge observation."""
+        """A spreadsheet's last row of totals is refused: it would pass for one huge observation."""
         total, last = 0.0, None
         for part in parts:
             if part.numbers.size and not self.request.keep:
@@ -94,7 +81,7 @@ class Reading:
                     column = part.numbers[:, 0]
                     total += plain if math.isfinite(plain := column.sum()) else np.nansum(column)
                 last = part
-            yield part
+            yield TextTable([(self, part)])
         if last and _says_total(last.last_row):
             value = last.numbers[-1, 0]
             if value and math.isclose(value, total / 2, rel_tol=1e-3):
@@ -105,29 +92,42 @@ class Reading:
 
 
 class TextTable(Table):
-    """Some parts of a file, end to end."""
+    """Parts of files that have the same columns, end to end."""
 
-    def __init__(self, reading: Reading, parts: list[Part]) -> None:
-        self.names, self._header = reading.names, reading.header
-        self._numbers = np.concatenate([part.numbers for part in parts])
-        self._places: dict[Name, int] = {name: j for j, name in enumerate(reading.numeric)}
-        texts = map(pl.concat, zip(*(part.texts for part in parts), strict=True))
-        self._texts: dict[Name | None, pl.Series] = dict(zip(reading.others, texts, strict=True))
-        self.n_rows, self.width = len(self._numbers), len(self.names.columns or ())
-        lines = [part.line for part in parts]
-        starts = [0, *accumulate(len(part.numbers) for part in parts)]
+    def __init__(self, parts: list[tuple[Reading, Part]]) -> None:
+        self._parts, self._reading = parts, parts[0][0]
+        self._starts = [0, *accumulate(len(part.numbers) for _, part in parts)]
+        self.names = self._reading.names
+        self.n_rows, self.width = self._starts[-1], len(self.names.columns or ())
 
-        def locate(row: int) -> str:
-            at = bisect_right(starts, row) - 1
-            return f"{reading.file}, line {lines[at](row - starts[at])}"
+    @property
+    def fill(self) -> float:
+        """The share of a batch that this makes."""
+        cells = self.n_rows * (len(self._reading.numeric) + len(self._reading.others))
+        return max(cells / _BATCH_CELLS, sum(part.size for _, part in self._parts) / _BATCH_BYTES)
 
-        self.locate = locate
+    def is_like(self, other: "TextTable") -> bool:
+        return self.names == other.names and self._reading.header == other._reading.header
+
+    def place(self, row: int) -> str:
+        at = bisect_right(self._starts, row) - 1
+        reading, part = self._parts[at]
+        return f"{reading.file}, line {part.line(row - self._starts[at])}"
+
+    @cached_property
+    def _numbers(self) -> Array:
+        return np.concatenate([part.numbers for _, part in self._parts])
+
+    @cached_property
+    def _texts(self) -> dict[Name | None, pl.Series]:
+        columns = zip(*(part.texts for _, part in self._parts), strict=True)
+        return dict(zip(self._reading.others, map(pl.concat, columns), strict=True))
 
     def __getitem__(self, block: tuple[slice, slice]) -> Array:
         return np.ascontiguousarray(self._numbers[:, : self.width][block])
 
     def numbers(self, name: Name, rows: slice) -> Array:
-        return np.ascontiguousarray(self._numbers[rows, self._places[name]])
+        return np.ascontiguousarray(self._numbers[rows, self._reading.places[name]])
 
     def labels(self, name: Name | None, rows: slice) -> pl.Series:
         return self._texts[name][rows]
@@ -138,9 +138,36 @@ class TextTable(Table):
                 name: self.labels(name, rows)
                 if name in self._texts
                 else pl.Series(self.numbers(name, rows), nan_to_null=True)
-                for name in self._header
+                for name in self._reading.header
             }
         )
 
     def cleaned(self, labels: pl.Series, are_keys: bool) -> pl.Series:
         return cells.cleaned(labels, are_keys)
+
+
+def batched(tables: Iterable[Table]) -> Iterator[Table]:
+    """Text is parsed fastest in small pieces, but each table has a cost for each of its groups.
+
+    The first stays small all the same, for a caller that wants no more.
+    """
+    waiting: list[TextTable] = []
+
+    def flush() -> Iterator[Table]:
+        if waiting:
+            joined = TextTable([part for table in waiting for part in table._parts])
+            waiting.clear()
+            yield joined
+
+    fill = 1.0
+    for table in tables:
+        if waiting and not (isinstance(table, TextTable) and table.is_like(waiting[0])):
+            yield from flush()
+        if not isinstance(table, TextTable):
+            yield table
+            continue
+        waiting.append(table)
+        if (fill := fill + table.fill) >= 1:
+            yield from flush()
+            fill = 0.0
+    yield from flush()

@@ -17,11 +17,10 @@ from suffstat.io.batches import Batch
 from suffstat.io.grouping import key_table
 from suffstat.io.request import Kind, Names, Request, match
 from suffstat.models.learning import gather
-from suffstat.models.state import BLANK, State, result
+from suffstat.models.state import BLANK, State
 from suffstat.numerics.arrays import as_labels, checked_level, single
 from suffstat.numerics.gaps import Gaps
 from suffstat.numerics.threads import run, spans
-from suffstat.summaries.categories import identity
 from suffstat.summaries.ledger import Entry, Ledger
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.summary import Summary
@@ -220,23 +219,19 @@ class Model(ABC):
             return None
         return keys.rows() if keys.width > 1 else keys.to_series().to_list()
 
-    @result
-    def _positions(self) -> dict[Any, int]:
-        rows = [] if self._keys is None else self._keys.rows()
-        return {tuple(map(identity, row)): position for position, row in enumerate(rows)}
-
     def _position(self, key: Any) -> int | None:
         parts, keys = tuple(key) if isinstance(key, tuple | list) else (key,), self._keys
         if keys is None or len(parts) != keys.width:
             return None
-        if (position := self._positions.get(tuple(map(identity, parts)))) is not None:
-            return position
-        from suffstat.summaries.keys import find  # The key may be of another type, such as text.
+        from suffstat.summaries.keys import find, search
 
-        with suppress(InputError):
+        with suppress(TypeError):
+            return search(parts, keys)
+        with suppress(InputError):  # The key is of another type, such as a date as text.
             wanted = key_table({f"{j}": as_labels(x) for j, x in enumerate(parts)}).labels
-            position = int(find(wanted, keys)[0])
-        return None if position == -1 else position
+            if (position := int(find(wanted, keys)[0])) >= 0:
+                return position
+        return None
 
     def __contains__(self, key: Any) -> bool:
         return self._position(key) is not None

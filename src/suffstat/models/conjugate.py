@@ -11,8 +11,10 @@ from suffstat.models.base import Faults, Missing
 from suffstat.models.learning import check_missing
 from suffstat.models.scoring import DensityModel
 from suffstat.models.state import result
+from suffstat.numerics.threads import run, spans
 
 EMPIRICAL = "empirical"
+_BLOCK_FLOATS = 1 << 17
 
 
 class Conjugate(DensityModel):
@@ -154,4 +156,10 @@ class Conjugate(DensityModel):
         self._check_evidence()
         if self._state.ledger is None:
             return 0.0
-        return np.where(self._answered(), self._evidence(self.prior, self.summary), np.nan)[()]
+        prior, data = self.prior, self.summary
+        if data.batch_shape:
+            blocks = spans(len(data.n), _BLOCK_FLOATS * len(data.n) // data._state.size)
+            found = np.concatenate(run(lambda groups: self._evidence(prior, data[groups]), blocks))
+        else:
+            found = self._evidence(prior, data)
+        return np.where(self._answered(), found, np.nan)[()]

@@ -181,9 +181,10 @@ class Gaussian(Estimator, RowModel):
         """The mean log density of the rows that have one."""
         self._check_names(data)
         scores = np.atleast_1d(as_array(self.log_pdf(data, columns=columns, by=by)))
-        if np.isnan(scores).all():
+        scored = ~np.isnan(scores)
+        if not scored.any():
             raise InputError("there is no row to score")
-        return float(np.nanmean(scores))
+        return float((scores if scored.all() else scores[scored]).mean())
 
     def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
         normal = self.distribution

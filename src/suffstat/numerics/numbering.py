@@ -25,6 +25,7 @@ _NULL = U(0xFFFFFFFF00000000)  # As a view, no text has it: its length is 0, yet
 _TILE = 512
 _NO_BUFFERS = frozen(np.empty(0, dtype=U))
 _LEAST_SHARE = 1 << 17
+_PROBE = 1 << 13  # Among m rows of g keys, about m² / 2g are repeats.
 
 Words = tuple[Array, Array]  # The keys, (n, 1) or (n, 2), and the addresses of a text's buffers.
 
@@ -169,9 +170,12 @@ def _number_pieces(pieces: Iterable[Words], ids: Array) -> Array:
 def _number(keys: Any, pieces: Callable[[Any], Iterable[Words]]) -> tuple[Array, Array]:
     """Each thread numbers a share; numbering the shares' first keys then joins them."""
     ids = np.empty(len(keys), dtype=np.uint32)
-    if len(keys) < 2 * _LEAST_SHARE or (threads := thread_count()) == 1:
+    size = max(-(-len(keys) // thread_count()), _LEAST_SHARE)
+    if size < len(keys):  # The join does a share's work again, if few of its keys are repeats.
+        repeats = _PROBE - len(_number_pieces(pieces(keys[:_PROBE]), ids[:_PROBE]))
+        size = max(size, 3 * _PROBE**2 // (2 * repeats + 1))
+    if len(shares := spans(len(keys), size)) < 2:
         return ids, _number_pieces(pieces(keys), ids)
-    shares = spans(len(keys), max(-(-len(keys) // threads), _LEAST_SHARE))
     found = run(lambda rows: rows.start + _number_pieces(pieces(keys[rows]), ids[rows]), shares)
     rows = np.concatenate(found)
     numbers = np.empty(len(rows), dtype=np.uint32)

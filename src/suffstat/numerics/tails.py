@@ -41,6 +41,28 @@ def gamma_area(shape: Array, x: Array, upper: bool = False) -> Array:
     return patched(area, far, mended, shape, x)
 
 
+@kernel
+def _chi_square_tails(dof: int, half: Array, out: Array) -> None:
+    """Each two degrees of freedom add one positive term (DLMF 8.4.10 and 8.4.14)."""
+    for i in range(len(out)):
+        x, shape = half[i], 1 - dof % 2 / 2
+        total = math.erfc(np.sqrt(x)) if dof % 2 else np.exp(-x)
+        term = np.exp(-x) * (2 * np.sqrt(x / np.pi) if dof % 2 else x)
+        while shape < dof / 2:
+            total, shape = total + term, shape + 1
+            term *= x / shape
+        out[i] = min(total, 1.0) if x == x else x
+
+
+def chi_square_upper(dof: int, half: Array) -> Array:
+    """P(χ² > 2 half)."""
+    if dof > 64:
+        return gamma_area(dof / 2, half, upper=True)
+    area = np.empty(np.shape(half))
+    _chi_square_tails(dof, np.array(half).reshape(-1), area.reshape(-1))
+    return patched(area[()], half > 700, lambda x: gamma_area(dof / 2, x, upper=True), half)
+
+
 def gamma_point(shape: Array, area: Array, upper: bool = False) -> Array:
     """The x at which `gamma_area` is `area`."""
 

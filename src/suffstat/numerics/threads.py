@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -154,14 +155,16 @@ def ahead(function: Callable[[Task], Result], items: Iterable[Task]) -> Iterator
 
     The items are drawn on the caller's thread: that may wait on a pipe, and Ctrl-C must reach it.
     """
-    if (workers := min(thread_count(), _MOST_AHEAD)) == 1:
-        yield from map(function, items)
+    items, workers = iter(items), min(thread_count(), _MOST_AHEAD)
+    start = list(islice(items, 2))
+    if workers == 1 or len(start) < 2:
+        yield from map(function, chain(start, items))
         return
     coming: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(
         workers, initializer=setattr, initargs=(_thread, "serial", True)
     ) as pool:
-        for item in items:
+        for item in chain(start, items):
             coming.append(pool.submit(function, item))
             if len(coming) > 2 * workers:
                 yield coming.popleft().result()

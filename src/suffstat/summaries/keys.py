@@ -1,6 +1,8 @@
 """The keys of groups: when two are the same, whatever type each source gave them."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,7 +11,7 @@ from suffstat._types import Array
 from suffstat.errors import InputError
 from suffstat.numerics.codes import encode_rows
 from suffstat.numerics.frames import each_column, need_pool, rows_of
-from suffstat.summaries.categories import PLAIN_INTEGER
+from suffstat.summaries.categories import PLAIN_INTEGER, identity
 
 # As programs write floats: 1.0 and 1e-05, but not 1.10, 01.5 or 12e3, which are more likely names.
 _PLAIN_FLOAT = r"^-?(?:(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?|[1-9](?:\.[0-9]*[1-9])?e[-+][0-9]+)$"
@@ -131,3 +133,24 @@ def find(wanted: pl.DataFrame, known: pl.DataFrame) -> Array:
     rows = np.full(len(distinct), -1)
     rows[of_known] = np.arange(len(known))
     return rows[of_wanted]
+
+
+def search(key: tuple[Any, ...], known: pl.DataFrame) -> int | None:
+    """The row of sorted keys that holds this one. A TypeError if it takes `find` to tell."""
+    low, high = 0, len(known)
+    for part, column in zip(key, known.get_columns(), strict=True):
+        value = part.item() if isinstance(part, np.generic) else part
+        if column.dtype.is_integer():
+            value = identity(value)
+        elif column.dtype == pl.String and type(value) is int:
+            value = str(value)
+        if (value is not None and type(value) is not type(column[0])) or value != value:
+            raise TypeError
+
+        def order(row: int, column: pl.Series = column) -> tuple[bool, Any]:
+            return (found := column[row]) is None, found
+
+        rows, wanted = range(len(known)), (value is None, value)
+        low = bisect_left(rows, wanted, low, high, key=order)
+        high = bisect_right(rows, wanted, low, high, key=order)
+    return low if low < high else None

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import suffstat as ss
+from suffstat.numerics import limits
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and signals")
 
@@ -87,3 +88,12 @@ def test_an_interrupted_fit_leaves_the_model():
             with pytest.raises(KeyboardInterrupt):
                 call(batches())
         assert model.summary == before
+
+
+def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "_CONTAINER_LIMIT", setting := tmp_path / "memory.max")
+    setting.write_text("max\n")
+    assert ss.Gaussian(2000).cov.shape == (2000, 2000)
+    setting.write_text("100000000\n")
+    with pytest.raises(ss.InputError, match="2,000 columns would need"):
+        _ = ss.Gaussian(2000).cov

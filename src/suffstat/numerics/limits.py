@@ -2,6 +2,8 @@
 
 import os
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 from suffstat.errors import InputError
 
@@ -12,17 +14,21 @@ TOO_LONG = (
 )
 _WORKING_COPIES = 4  # A fit holds the old summary, the new one, their sum and a partial result.
 _ALWAYS_FITS = 1 << 24
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def memory_limit() -> int:
-    """The bytes that this process can hope for: the machine's, or its address-space limit."""
+    """The bytes that this process can hope for: the machine's, its container's, or its own."""
     if sys.platform == "win32":
         return 1 << 36
     import resource
 
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    allowed = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return physical if allowed == resource.RLIM_INFINITY else min(physical, allowed)
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    if (allowed := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        limits.append(allowed)
+    with suppress(OSError, ValueError):  # No container, or one whose limit is "max".
+        limits.append(int(_CONTAINER_LIMIT.read_text()))
+    return min(limits)
 
 
 def check_room(floats: int, what: str, copies: int = _WORKING_COPIES) -> None:

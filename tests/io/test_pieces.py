@@ -17,7 +17,7 @@ FIRST = np.zeros(1, np.uint32)
 
 def decimals(cells, mark=".", end="\n"):
     text = end.join([MARGIN, *cells, MARGIN, ""])
-    values, unread = Piece(text.encode(), ";", 1).decimals(FIRST, mark)
+    values, unread, _ = Piece(text.encode(), ";", 1).decimals(FIRST, mark)
     return values[1:-1], (unread[1:-1] - 1).tolist()
 
 

@@ -1,6 +1,8 @@
 """Frames, streams and the files that are not text."""
 
 import datetime
+import itertools
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -223,3 +225,37 @@ def test_wide_files_need_no_square_summary_however_they_are_named(tmp_path):
         np.testing.assert_allclose(pca.components_, ss.PCA(2).fit(rows).components_, atol=1e-12)
         with pytest.raises(ss.UndefinedError, match="no d x d summary"):
             _ = pca.summary
+
+
+@pytest.mark.parametrize("spellings", [("1", "1.0"), ("true", "True")])
+def test_keys_match_however_the_files_are_ordered_and_batched(tmp_path, spellings):
+    plain, other = spellings
+    paths = [tmp_path / f"{j}.csv" for j in range(4)]
+    for path, keys in zip(paths, [[plain, "A"], [other], [other, "A"], ["A"]], strict=True):
+        path.write_text("k,x\n" + "".join(f"{key},1\n" for key in keys))
+    for order in itertools.permutations(paths):
+        updated = ss.BayesNormal()
+        for path in order:
+            _ = updated.partial_fit(path, by="k").n
+        for model in (updated, ss.BayesNormal().fit(list(order), by="k")):
+            assert (len(model.groups), model[plain].n, model[other].n) == (2, 3, 3)
+
+
+def test_number_types_of_arrow_and_of_pandas_on_arrow():
+    odd = {
+        "wide": pa.array([Decimal("1.5"), None, Decimal(2)], pa.decimal256(10, 2)),
+        "whole": pa.array([1, None, 4]),
+        "flag": pa.array([True, None, False]),
+    }
+    for data in (pa.table(odd), pa.table(odd).to_pandas(types_mapper=pd.ArrowDtype)):
+        assert ss.Gaussian().fit(data).mean.tolist() == [1.75, 2.5, 0.5]
+    long = pd.DataFrame({"x": [2**53 + 1, None], "y": [0.5, 1]}, dtype=object)
+    with pytest.raises(ss.InputError, match=r"2\*\*53"):
+        ss.Gaussian().fit(long.convert_dtypes(dtype_backend="pyarrow"))
+
+
+def test_a_long_integer_typed_as_text_in_a_workbook_is_not_rounded(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
+        book.add_worksheet().write_column(0, 0, ["x", 1e20, "9007199254740993"])
+    with pytest.raises(ss.InputError, match=r"line 3.*2\*\*53"):
+        ss.BayesNormal().fit(tmp_path / "book.xlsx")

@@ -267,3 +267,27 @@ def test_yes_and_no_are_values_but_not_weights(tmp_path):
     path.write_text(path.read_text() + "yes,yes\n")
     with pytest.raises(ss.InputError, match="line 202, column 'w': 'yes' is not a number"):
         ss.BayesBernoulli().fit(path, columns="won", weights="w")
+
+
+@pytest.mark.usefixtures("_chunks")
+def test_a_presumed_point_holds_even_where_its_fractions_are_zero(fit):
+    for first in ("1.000", " 1.000"):
+        rows = [*["a\t7"] * 30, f"a\t{first}", *["a\t7"] * 200, "a\t1,5"]
+        with pytest.raises(ss.InputError, match="decimal mark"):
+            fit("\n".join(["site\tlevel", *rows]))
+
+
+def test_a_stray_quote_does_not_swallow_rows(fit):
+    with pytest.raises(ss.InputError, match="line 3: a quote is left open"):
+        fit('site,level\na,1\n"b,2\nc,3\n"d",4\n')
+
+
+def test_a_column_with_spaces_between_thousands_is_numeric(fit):
+    model = fit("x;y;phone\n1 234,5;2;555 123 4567\n", model=ss.Gaussian, columns=None, by=None)
+    assert model.mean.tolist() == [1234.5, 2]
+
+
+def test_json_floats_may_be_large_but_integers_may_not(fit):
+    assert fit('{"site": 1, "level": 6.02e23}', "data.jsonl").summary.mean == 6.02e23
+    with pytest.raises(ss.InputError, match=r"2\*\*53"):
+        fit('{"site": 1, "level": 9007199254740993}', "data.jsonl")

@@ -183,3 +183,14 @@ def test_each_key_finds_its_own_group_and_no_other(keys):
     for key in [*keys, ("7", 0), ("zz", None), (None, 9)]:
         assert (model[key].n if key in model else 0) == keys.count(key)
     assert ((7, "0") in model) == (("7", 0) in keys)
+
+
+def test_keys_are_found_across_types_and_the_end_of_summer_time():
+    hours = pl.Series([datetime.datetime(2023, 10, 29, hour) for hour in (0, 1)])
+    local = hours.dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Berlin")
+    for keys in (hours, local, hours.dt.cast_time_unit("ns"), [False, True], ["1.0", "a"]):
+        model = ss.BayesNormal().fit([0, 0], by=keys, weights=[1, 2])
+        assert [model[key].n for key in model.groups] == [1, 2]
+    assert model[1].n == 1
+    assert ss.BayesNormal().fit([0, 0], by=[False, True], weights=[1, 2])[1].n == 2
+    assert np.datetime64(1, "ns") not in ss.BayesNormal().fit([0], by=[1])

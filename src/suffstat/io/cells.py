@@ -1,5 +1,6 @@
 """Cells of text, read as the numbers and labels that they spell."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from suffstat.io.header import is_number
 from suffstat.io.request import Kind
 from suffstat.numerics.codes import encode
 from suffstat.numerics.limits import EXACT_INTEGERS, TOO_LONG
-from suffstat.summaries.keys import typed_if_all
+from suffstat.summaries.keys import one_spelling, typed_if_all
 
 _GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>"]
 _NUMBER_GAPS = [*{gap.lower() for gap in _GAPS}, "none", "\\n"]
@@ -21,20 +22,24 @@ _OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = "[ '’\u00a0\u202f]"
 
 
+def _grouped(mark: str) -> str:
+    """The pattern of a whole number with `mark` between its thousands."""
+    return rf"^[-+]?[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+"
+
+
+_spaced_thousands = re.compile(_grouped(_SPACERS) + "(?![0-9])").sub
+
+
 def numeric_columns(header: Sequence[str], rows: list[list[str]], kind: Kind) -> list[str]:
     """Those with a number among the first rows and at most half text: a typo must be an error."""
 
     def numeric(position: int) -> bool:
         cells = [cell for row in rows if (cell := row[position].lower()) not in _NUMBER_GAPS]
         truths = _TRUTHS if kind == "truth" else ()
+        cells = [_spaced_thousands("0", cell) for cell in cells]
         return 2 * sum(bool(is_number(cell)) or cell in truths for cell in cells) >= len(cells)
 
     return [name for position, name in enumerate(header) if numeric(position)]
-
-
-def _grouped(mark: str) -> str:
-    """The pattern of a whole number with `mark` between its thousands."""
-    return rf"^[-+]?[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+"
 
 
 def are_short(values: Array) -> bool:
@@ -62,6 +67,10 @@ def plain_floats(cells: pl.Series, mark: str | None) -> Array | None:
             return None
     values = parsed.to_numpy()
     return values if are_short(values) else None
+
+
+def has_point(cells: pl.Series) -> bool:
+    return bool(cells.str.contains(".", literal=True).any())
 
 
 def plain_truths(cells: pl.Series) -> Array | None:
@@ -101,10 +110,9 @@ class Numbers:
         """The mark, or the one that is presumed until a cell shows otherwise."""
         return self.mark or ("." if self._presume_point else None)
 
-    def note(self, values: Array) -> None:
-        """Once fractions have been read with a point, the rest must agree."""
-        if self.mark is None and (values > np.floor(values)).any():
-            self.mark = "."
+    def note_point(self) -> None:
+        """Once a point has been read as the decimal mark, the rest of the file must agree."""
+        self.mark = self.mark or "."
 
     def learn(self, cells: pl.Series) -> None:
         """1,5 and 1.234,5 show what a comma is; 1,234 does not."""
@@ -113,7 +121,8 @@ class Numbers:
             if self._has_thousands or marked.is_empty():
                 continue
             both = marked.str.contains(_grouped(f"[{other}]") + f"[{mark}][0-9]+$").any()
-            fraction = marked.str.contains(rf"^[-+]?[0-9]*[{mark}][0-9]+(?:[eE][-+]?[0-9]+)?$")
+            whole = f"(?:^[-+]?[0-9]*|{_grouped(_SPACERS)})"
+            fraction = marked.str.contains(f"{whole}[{mark}][0-9]+(?:[eE][-+]?[0-9]+)?$")
             telling = both or (fraction & ~marked.str.contains(_grouped(f"[{mark}]") + "$")).any()
             if self.mark is None and telling:
                 self.mark = mark
@@ -153,7 +162,8 @@ class Numbers:
         """Their values, with NaN for a gap. Only the cells marked in `truths` may say yes or no."""
         values = plain_floats(cells, self.guess) if self.guess else None
         values = self._closely(cells, truths) if values is None else values
-        self.note(values)
+        if self.mark is None and has_point(cells):
+            self.note_point()
         return values
 
 
@@ -163,4 +173,4 @@ def cleaned(labels: pl.Series, are_keys: bool) -> pl.Series:
         return typed_if_all(labels)
     labels = labels.str.replace(r"^'(\s*[=+\-@])", "$1")  # The guard against formulas.
     labels = labels.str.strip_chars().str.normalize("NFC")
-    return typed_if_all(labels.set(labels.is_in([""] if are_keys else _GAPS), None))
+    return typed_if_all(one_spelling(labels.set(labels.is_in([""] if are_keys else _GAPS), None)))

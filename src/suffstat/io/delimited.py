@@ -8,7 +8,7 @@ import polars as pl
 
 from suffstat._types import Array
 from suffstat.errors import InputError
-from suffstat.io.cells import plain_floats, plain_truths
+from suffstat.io.cells import has_point, plain_floats, plain_truths
 from suffstat.io.chunks import LONGEST_ROW, read_chunks
 from suffstat.io.file import File
 from suffstat.io.header import SAMPLE_ROWS, find_layout
@@ -30,6 +30,7 @@ class Draft(NamedTuple):
     piece: Piece
     values: Array
     unread: Array  # The places of the values that need a closer look.
+    marked: bool  # Whether one of the others had the mark.
     texts: list[pl.Series]
 
 
@@ -38,11 +39,11 @@ class Parser:
         self.reading, self.numbers, self.delimiter = reading, reading.numbers, delimiter
         self.numeric, self.others = map(reading.positions, (reading.numeric, reading.others))
 
-    def _values(self, piece: Piece, mark: str | None) -> tuple[Array, Array]:
-        """Those that can be read quickly, and the places of the rest."""
-        values, unread = piece.decimals(self.numeric, mark)
+    def _values(self, piece: Piece, mark: str | None) -> tuple[Array, Array, bool]:
+        """Those that can be read quickly, the places of the rest, and whether the mark was met."""
+        values, unread, marked = piece.decimals(self.numeric, mark)
         if len(unread) == 0:
-            return values, unread
+            return values, unread, marked
         everywhere = len(unread) == len(values)
         cells, found = piece.strings(self.numeric, None if everywhere else unread), None
         if self.reading.request.kind == "truth" and len(self.numeric) == 1:
@@ -50,28 +51,29 @@ class Parser:
         if found is None and mark:
             found = plain_floats(cells, mark)
         if found is None:
-            return values, unread
+            return values, unread, marked
         values[... if everywhere else unread] = found
-        return values, unread[:0]
+        return values, unread[:0], marked or has_point(cells)
 
     def draft(self, text: bytes) -> Draft:
         """This runs ahead on other threads, so it changes nothing and refuses nothing."""
         piece, mark = Piece(text, self.delimiter, len(self.reading.header)), self.numbers.guess
         if not piece.is_utf8:
-            return Draft(text, mark, piece, None, None, [])
+            return Draft(text, mark, piece, None, None, False, [])
         texts = list(map(piece.strings, self.others[:, None]))
         return Draft(text, mark, piece, *self._values(piece, mark), texts)
 
     def _part(self, draft: Draft, first_line: int) -> Part:
-        _, mark, piece, values, unread, texts = draft
+        _, mark, piece, values, unread, marked, texts = draft
         piece.check(first_line)
         line = piece.line_finder(first_line)
         if mark != self.numbers.guess or (len(unread) and mark != self.numbers.mark):
             # The guess was wrong; or it is in doubt, and all the fractions must be seen together.
-            values, unread = self._values(piece, self.numbers.mark)
+            values, unread, marked = self._values(piece, self.numbers.mark)
+        if marked:
+            self.numbers.note_point()
         if len(unread):
             values[unread] = self.reading.values(piece.strings(self.numeric, unread), unread, line)
-        self.numbers.note(values)
         rows = values.reshape(piece.n_rows, len(self.numeric))
         return Part(rows, texts, line, piece.size, piece.last_row)
 

@@ -15,7 +15,7 @@ from suffstat.io.tables import Table, shifted
 from suffstat.numerics.arrays import KERNEL_TYPES, as_labels, as_numbers
 from suffstat.numerics.limits import EXACT_INTEGERS, TOO_LONG
 from suffstat.numerics.threads import run, spans
-from suffstat.summaries.indexed import by_position
+from suffstat.summaries.indexed import by_position, is_pandas
 
 if TYPE_CHECKING:
     import polars as pl
@@ -65,6 +65,29 @@ def _side_by_side(columns: Sequence[pl.Series], exact: bool) -> Array:
 
     run(copy, spans(len(columns), (1 << 18) // max(len(out), 1)))
     return out
+
+
+def _of_arrow(table: Any, types: list[Any], exact: bool) -> Array:
+    import polars as pl
+
+    columns = [
+        column if kind.is_integer() or kind.is_float() else column.cast("float64")
+        for column, kind in zip(table.columns, types, strict=True)
+    ]
+    return _side_by_side(list(map(pl.Series, columns)), exact)
+
+
+def _of_pandas(frame: Any, types: list[Any], exact: bool) -> Array:
+    kinds = set(frame.dtypes)
+    if np.dtype(object) in kinds:
+        return as_numbers(frame.to_numpy(object), exact)
+    if len(kinds) == 1 and kinds <= KERNEL_TYPES:
+        return as_numbers(frame.to_numpy(), exact)
+    block = frame.to_numpy(np.float64, na_value=np.nan)
+    for j, kind in enumerate(types):
+        if exact and kind.is_integer():
+            _refuse_rounded(block[:, j], j)
+    return block
 
 
 class FrameTable(Table):
@@ -153,25 +176,12 @@ class NarwhalsTable(FrameTable):
         return not (self._is_vector and in_place)
 
     def _block(self, names: Sequence[Name], rows: slice, exact: bool) -> Array:
-        import narwhals as nw
-
         part, types = self._frame, [self._types[name] for name in names]
         if list(names) != list(self._types):
             positions = {name: j for j, name in enumerate(self._types)}
             part = part[:, [positions[name] for name in names]]
-        part = part if rows == slice(0, self.n_rows) else part[rows]
-        if part.implementation.is_pyarrow():
-            import polars as pl
-
-            return _side_by_side(list(map(pl.Series, part.to_native().columns)), exact)
-        if any(kind == nw.Object for kind in types):
-            return as_numbers(np.asarray(part.to_native(), dtype=object), exact)
-        alike = len(set(types)) == 1 and (types[0].is_float() or types[0].is_integer())
-        block = (part if alike else part.select(nw.all().cast(nw.Float64))).to_numpy()
-        for j, kind in enumerate(types):
-            if exact and kind.is_integer() and block.dtype.kind != "i":
-                _refuse_rounded(block[:, j], j)
-        return as_numbers(block, exact)
+        native = (part if rows == slice(0, self.n_rows) else part[rows]).to_native()
+        return (_of_pandas if is_pandas(native) else _of_arrow)(native, types, exact)
 
     def labels(self, name: Name | None, rows: slice) -> Array | pl.Series:
         return as_labels(by_position(self._frame.get_column(name).to_native(), rows))

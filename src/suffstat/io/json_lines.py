@@ -108,7 +108,11 @@ class Parser:
     def _texts(self, lines: Lines, commas: bool) -> pl.DataFrame:
         if not commas:
             with suppress(pl.exceptions.PolarsError):
-                return pl.read_ndjson(lines.text, schema=self.schema)
+                texts = pl.read_ndjson(lines.text, schema=self.schema)
+                # Polars spells 1e23 out in full, as if it were an integer that cannot be held.
+                numbers = row_by_row(texts.get_columns()[: len(self.numeric)])
+                if not numbers.str.contains("^-?[0-9]{16,}$").any():
+                    return texts
         rows = list(lines.objects())
         for row, name in product(rows, self.numeric * commas):
             if isinstance(cell := row.get(name), _Number):

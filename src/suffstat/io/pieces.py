@@ -45,9 +45,12 @@ class Piece:
             if self._width == 1:
                 problem += "; for decimal commas, say --decimal , or File(decimal=',')"
             raise InputError(f"line {first_line + self.lines}: {problem}")
+        if self._cells.runaway >= 0:
+            line = first_line + records.count_lines(self._text, self._cells.runaway)
+            raise InputError(f"line {line}: a quote is left open here, and takes in other rows")
 
-    def decimals(self, columns: Array, mark: str | None) -> tuple[Array, Array]:
-        """The plain numbers of these columns, row by row, and the places of the other cells."""
+    def decimals(self, columns: Array, mark: str | None) -> tuple[Array, Array, bool]:
+        """The plain numbers of these columns, row by row, as `read_decimals` gives them."""
         byte = np.uint8(ord(mark or "0"))
         return read_decimals(self._data, self._cells.starts, self._rows.firsts, columns, byte)
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from suffstat._types import Array
 from suffstat.errors import InputError, listing
-from suffstat.io.cells import row_by_row
+from suffstat.io.cells import are_short, row_by_row
 from suffstat.io.file import File
 from suffstat.io.header import SAMPLE_ROWS, Header, Row, checked, find_header
 from suffstat.io.request import Request
@@ -89,7 +89,8 @@ def _values(
 
     text, value = cells(book.texts(sheet)), cells(book.floats(sheet)).cast(pl.Float64)
     stored = text.cast(pl.Float64, strict=False).is_not_null() & value.is_not_null()
-    if reading.file.decimal == "," or text.filter(~stored).str.contains(",").any():
+    has_commas = reading.file.decimal == "," or text.filter(~stored).str.contains(",").any()
+    if has_commas or not are_short(value.to_numpy()):
         stored &= cells(book.typed("boolean", sheet)).is_not_null()  # Only text is never boolean.
     values, unread = value.to_numpy(writable=True), (~stored).arg_true().to_numpy()
     if len(unread):

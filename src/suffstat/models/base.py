@@ -225,9 +225,9 @@ class Model(ABC):
             return None
         from suffstat.summaries.keys import find, search
 
-        with suppress(TypeError):
-            return search(parts, keys)
-        with suppress(InputError):  # The key is of another type, such as a date as text.
+        if (position := search(parts, keys)) is not None:
+            return position
+        with suppress(InputError):  # It may be there in another type, such as a date for its text.
             wanted = key_table({f"{j}": as_labels(x) for j, x in enumerate(parts)}).labels
             if (position := int(find(wanted, keys)[0])) >= 0:
                 return position

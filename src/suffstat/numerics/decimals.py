@@ -49,15 +49,16 @@ def _divide(wholes: Array, values: Array) -> None:
 @kernel
 def read_decimals(
     text: Array, starts: Array, firsts: Array, columns: Array, mark: Any
-) -> tuple[Array, Array]:
-    """The values of cells firsts[row] + columns[j], row by row, and where they are left unread.
+) -> tuple[Array, Array, bool]:
+    """The values of cells firsts[row] + columns[j], row by row; where they are left unread; and
+    whether any has the mark.
 
     An empty cell is NaN. With a `mark` of "0", only integers are read.
     """
     size = len(firsts) * len(columns)
     values, wholes, unread = np.empty(size), np.empty(size, U), np.empty(size, np.uint32)
     source, last, count = U(text.ctypes.data), U(len(columns) - 1), U(0)
-    row = column = U(0)
+    row = column = marks = U(0)
     lowest, highest = source + U(32), source + U(len(text)) - U(64)  # Whole words are read.
     for i in range(size):
         cell = U(firsts[row]) + U(columns[column])
@@ -79,8 +80,9 @@ def read_decimals(
                     whole += _eight_digits(stop, 1, digits, after) * U(10**8)
                     whole += _eight_digits(stop, 2, digits, after) * U(10**16)
                 wholes[i], values[i] = whole, np.copysign(_POWERS[places], 0.5 - negative)
+                marks |= others
                 continue
         wholes[i], values[i], unread[count] = 0, np.nan, i
         count += U(start != stop)
     _divide(wholes, values)
-    return values, unread[:count]
+    return values, unread[:count], marks != 0

@@ -28,6 +28,7 @@ class Cells(NamedTuple):
     starts: Array  # Of each cell, and of what follows the last.
     lines: int
     has_inner_quotes: bool  # Whether a cell holds a quote as a character.
+    runaway: int  # Where a quote opens that ends within a cell of a later line, or −1.
     has_lone_return: bool
     is_ascii: bool
 
@@ -83,12 +84,24 @@ def _opens(text: Any, at: int, delimiter: Any) -> Any:
     return at == 0 or _byte(text, at - 1) == delimiter or _byte(text, at - 1) == _NEWLINE
 
 
+@inlined
+def _runs_away(text: Any, opened: int, closed: int, size: int, delimiter: Any) -> bool:
+    """Whether a quoted text spans lines, and more of its cell follows: the quote was a stray."""
+    after = _byte(text, min(closed + 1, size - 1))
+    if after == delimiter or after <= _QUOTE:
+        return False
+    while opened < closed and _byte(text, opened) != _NEWLINE:
+        opened += 1
+    return opened < closed
+
+
 @kernel
 def find_cells(text: Array, delimiter: Any) -> Cells:
     """Each word here has a bit for each of 64 bytes."""
     lines, delimiters = _count(text, _NEWLINE, delimiter)
     starts, padded = np.empty(lines + delimiters + 8, np.uint32), np.zeros(64, np.uint8)
-    starts[0], count, closed, inner = 0, _ONE, -2, False
+    starts[0], count, inner = 0, _ONE, False
+    opened, closed, runaway = 0, -2, -1
     inside = lone = returned = high = U(0)
     for start in range(0, len(text), 64):
         block = U(text.ctypes.data) + U(start)
@@ -104,6 +117,13 @@ def find_cells(text: Array, delimiter: Any) -> Cells:
             at = start + int(trailing_zeros(quotes))
             at_end = inside != 0 or _opens(U(text.ctypes.data), at, delimiter)
             inner |= not at_end
+            if (
+                inside
+                and runaway < 0
+                and _runs_away(U(text.ctypes.data), opened, at, len(text), delimiter)
+            ):
+                runaway = opened
+            opened = at if at_end and not inside else opened
             if at_end or at == closed + 1:
                 quoted ^= ~(quotes ^ (quotes - _ONE))
                 inside, closed = ~inside, at
@@ -115,7 +135,7 @@ def find_cells(text: Array, delimiter: Any) -> Cells:
                 starts[slot] = start + 1 + count_bits(~ends & (ends - _ONE))
                 slot, ends = slot + _ONE, ends & (ends - _ONE)
     count += U(padded[0] * 0)  # `padded` must live until here.
-    return Cells(starts[:count], lines, inner, lone != 0, high == 0)
+    return Cells(starts[:count], lines, inner, runaway, lone != 0, high == 0)
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -60,9 +61,32 @@ def typed_if_all(text: pl.Series) -> pl.Series:
     return text
 
 
+def one_spelling(text: pl.Series) -> pl.Series:
+    """1.0 as 1, and True as true, where the text has those too.
+
+    A batch of nothing but numbers or truths loses its spelling, so others must not tell them apart.
+    """
+    # Casts and comparisons find the few candidates: Polars' text functions hang after a fork.
+    words = {x for x in ("True", "TRUE", "False", "FALSE") if (text == x).any()}
+    digits = text.filter(text < ":")
+    if not words and digits.is_empty():
+        return text
+    floats, whole = digits.cast(pl.Float64, strict=False), digits.cast(pl.Int64, strict=False)
+    words |= {*digits.filter((floats.cast(pl.Int64, strict=False) == floats) & whole.is_null())}
+    if not words:
+        return text
+    known = {x for x in digits.filter(whole.is_not_null()) if identity(x) != x}
+    known |= {x for x in ("true", "false") if (text == x).any()}
+    plain = {x: x.removesuffix(".0").lower() for x in words}
+    plain = {old: new for old, new in plain.items() if new in known}
+    return pl.Series([plain.get(x, x) for x in text], dtype=pl.String) if plain else text
+
+
 def _tidy(keys: pl.Series) -> pl.Series:
     if keys.dtype == pl.Object:
-        return pl.Series([None if x is None else str(x) for x in keys], dtype=pl.String)
+        keys = pl.Series([None if x is None else str(x) for x in keys], dtype=pl.String)
+    if keys.dtype == pl.String:
+        return one_spelling(keys)
     if keys.dtype != pl.Int64 and (keys.dtype.is_integer() or keys.dtype.is_float()):
         numbers = keys.cast(pl.Int64, strict=False)
         if numbers.cast(keys.dtype).equals(keys):
@@ -105,7 +129,8 @@ def _stacked(name: str, columns: list[pl.Series]) -> pl.Series:
     common = _common_type(name, kinds) if kinds else pl.String()
     pairs = [(_converted(column, common), column) for column in columns]
     if all(new.null_count() == old.null_count() for new, old in pairs):
-        return pl.concat([new for new, _ in pairs])
+        joined = pl.concat([new for new, _ in pairs])
+        return one_spelling(joined) if common == pl.String else joined
     spelled = [new.cast(pl.String).str.strip_suffix(".0") for new, _ in pairs]
     return pl.concat(
         [text.fill_null(old.cast(pl.String)) for text, (_, old) in zip(spelled, pairs, strict=True)]
@@ -135,22 +160,38 @@ def find(wanted: pl.DataFrame, known: pl.DataFrame) -> Array:
     return rows[of_wanted]
 
 
-def search(key: tuple[Any, ...], known: pl.DataFrame) -> int | None:
-    """The row of sorted keys that holds this one. A TypeError if it takes `find` to tell."""
-    low, high = 0, len(known)
-    for part, column in zip(key, known.get_columns(), strict=True):
-        value = part.item() if isinstance(part, np.generic) else part
-        if column.dtype.is_integer():
-            value = identity(value)
-        elif column.dtype == pl.String and type(value) is int:
-            value = str(value)
-        if (value is not None and type(value) is not type(column[0])) or value != value:
+def _comparable(part: Any, column: pl.Series) -> tuple[Any, pl.Series]:
+    """A key and its column, in a form that Python orders as Polars does. Or else a TypeError."""
+    value = part.item() if isinstance(part, np.number | np.bool_ | np.str_) else part
+    if isinstance(column.dtype, pl.Datetime) and isinstance(value, datetime):
+        # Python's own comparison confuses the two hours at the end of summer time.
+        both = _stacked("", [column[:1].alias(""), pl.Series([value])])
+        if both.dtype != column.dtype:
             raise TypeError
+        return both.to_physical()[1], column.to_physical()
+    if column.dtype.is_integer():
+        value = identity(value)
+    if column.dtype == pl.Boolean and type(value) is int:
+        return value, column
+    if value is not None and (type(value) is not type(column[0]) or value != value):
+        raise TypeError
+    return value, column
 
-        def order(row: int, column: pl.Series = column) -> tuple[bool, Any]:
-            return (found := column[row]) is None, found
 
-        rows, wanted = range(len(known)), (value is None, value)
-        low = bisect_left(rows, wanted, low, high, key=order)
-        high = bisect_right(rows, wanted, low, high, key=order)
-    return low if low < high else None
+def _rows_with(value: Any, column: pl.Series, rows: range) -> range:
+    def order(row: int) -> tuple[bool, Any]:
+        return (found := column[row]) is None, found
+
+    wanted = value is None, value
+    return rows[bisect_left(rows, wanted, key=order) : bisect_right(rows, wanted, key=order)]
+
+
+def search(key: tuple[Any, ...], known: pl.DataFrame) -> int | None:
+    """The row of sorted keys that holds this one, if it is there just as it is typed."""
+    rows = range(len(known))
+    try:
+        for part, column in zip(key, known.get_columns(), strict=True):
+            rows = _rows_with(*_comparable(part, column), rows)
+    except (TypeError, InputError):
+        return None
+    return rows[0] if rows else None

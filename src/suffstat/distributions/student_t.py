@@ -61,7 +61,9 @@ class StudentT(Scalar):
         def far_out(x: Array, loc: Array, width: Array) -> Array:
             return 2 * log_ratio(np.abs(x - loc), width)
 
-        drop = np.log1p(np.square((x - self.loc) / width))
+        drop = np.asarray(x - self.loc)  # All else is done in this one array.
+        drop /= width
+        np.log1p(np.square(drop, out=drop), out=drop)
         drop = patched(drop, drop == np.inf, far_out, x, self.loc, width)
         drop *= (self.dof + 1) / -2
         drop += self._log_constant

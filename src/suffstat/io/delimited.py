@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import IO, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from suffstat._types import Array
@@ -20,6 +21,7 @@ from suffstat.numerics.threads import ahead
 
 _SAMPLE_BYTES = 1 << 16
 _LONGEST_HEADER = 1 << 23
+_NONE = np.empty(0, np.uint32)
 
 
 class Draft(NamedTuple):
@@ -48,12 +50,14 @@ class Parser:
         cells, found = piece.strings(self.numeric, None if everywhere else unread), None
         if self.reading.request.kind == "truth" and len(self.numeric) == 1:
             found = plain_truths(cells)
-        if found is None and mark:
-            found = plain_floats(cells, mark)
+        if found is None and mark and (found := plain_floats(cells, mark)) is not None:
+            marked |= self.numbers.mark is None and has_point(cells)
         if found is None:
             return values, unread, marked
-        values[... if everywhere else unread] = found
-        return values, unread[:0], marked or has_point(cells)
+        if everywhere:
+            return found, _NONE, marked
+        values[unread] = found
+        return values, _NONE, marked
 
     def draft(self, text: bytes) -> Draft:
         """This runs ahead on other threads, so it changes nothing and refuses nothing."""

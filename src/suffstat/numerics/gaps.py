@@ -7,6 +7,7 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.errors import CellError
 from suffstat.numerics.jit import frozen, kernel, summing_kernel
+from suffstat.numerics.threads import run, spans
 
 NO_WEIGHTS = frozen(np.empty(0))
 INFINITE = "the value is infinite; replace it with NaN to skip it"
@@ -103,9 +104,10 @@ def refuse_infinite(values: Array, results: Array) -> None:
         return
     if len(results) == 1 and results.ndim == 1 and abs(results[0]) < np.inf:
         return
-    finite = np.isfinite(results)
-    if not finite.all():
-        suspects = np.flatnonzero(~finite.reshape(len(results), -1).all(axis=1))
+    if len(results) < 1 << 16 and np.isfinite(results).all():
+        return
+    if not all(run(lambda rows: np.isfinite(results[rows]).all(), spans(len(results), 1 << 19))):
+        suspects = np.flatnonzero(~np.isfinite(results).reshape(len(results), -1).all(axis=1))
         for start in range(0, len(suspects), 1024):
             rows, columns = np.nonzero(np.isinf(values[suspects[start : start + 1024]]))
             if len(rows):

@@ -98,7 +98,7 @@ class FrameTable(Table):
         self._columns = names.columns or ()
         self.n_rows, self.width = len(frame), len(self._columns)
         wrong = {
-            name: str(types[name].base_type())
+            name: types[name].base_type().__name__
             for name in names.numbers(kind)
             if not types[name].is_numeric()
         }

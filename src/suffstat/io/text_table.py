@@ -19,7 +19,7 @@ from suffstat.io.header import distinct
 from suffstat.io.request import Name, Request
 from suffstat.io.tables import Table
 
-_BATCH_CELLS, _BATCH_BYTES = 1 << 22, 48 << 20
+_BATCH_CELLS, _BATCH_BYTES = 3 << 20, 48 << 20
 _says_total = re.compile(r"\b(totals?|totale|sum|summe|gesamt|somme)\b|合計|合计", re.I).search
 
 

@@ -22,7 +22,7 @@ from suffstat.errors import InputError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_MOST_AHEAD = 8
+_MOST_AHEAD = 4  # Each thread holds some tens of MB, and a file must be read in bounded memory.
 _thread = threading.local()
 
 # Once glibc has freed a block this large, it reuses smaller ones. Until then it hands each back to
@@ -166,7 +166,7 @@ def ahead(function: Callable[[Task], Result], items: Iterable[Task]) -> Iterator
     ) as pool:
         for item in chain(start, items):
             coming.append(pool.submit(function, item))
-            if len(coming) > 2 * workers:
+            if len(coming) > min(workers + 2, _MOST_AHEAD):
                 yield coming.popleft().result()
         while coming:
             yield coming.popleft().result()

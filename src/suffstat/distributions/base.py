@@ -81,13 +81,18 @@ class Parameters:
 
     def __getitem__(self, index: Any) -> Self:
         """Part of the batch. Whatever has been worked out for the whole comes along."""
-        shape = np.broadcast_to(0, self.batch_shape)[index].shape
+        is_list = isinstance(index, np.ndarray) and index.dtype.kind == "i" and index.ndim == 1
+        if is_list and self.batch_shape:
+            shape = (len(index), *self.batch_shape[1:])
+        else:
+            shape = np.broadcast_to(0, self.batch_shape)[index].shape
         if isinstance(index, tuple) and any(part is ... for part in index):
             raise IndexError("index a distribution's batch without an ellipsis")
         part = object.__new__(type(self))
         for name, value in vars(self).copy().items():
             if hasattr(value, "__getitem__") and not isinstance(value, tuple | str):
-                value = value[index]
+                is_plain = is_list and isinstance(value, np.ndarray) and value.flags.c_contiguous
+                value = value.take(index, axis=0) if is_plain else value[index]  # The faster way.
                 if isinstance(value, np.ndarray):
                     value.setflags(write=False)
             vars(part)[name] = value

@@ -8,6 +8,7 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.numerics.jit import kernel, summing_kernel
+from suffstat.numerics.machine import prefetch
 
 TILE_ROWS = 256
 _CENTRINGS = 6  # Each gains up to 16 digits; a second is rare.
@@ -25,14 +26,23 @@ def _new_tile(columns: int, rows: int) -> Array:
 @kernel
 def _load(values: Array, start: int, rows: int, centre: Array, tile: Array) -> None:
     first, done, eight = np.uint64(start), np.uint64(0), np.uint64(8)
-    if values.shape[1] > 40 and values.strides[1] < values.strides[0]:
-        for _ in range(rows // 8):  # Long rows would evict each other before their second cell.
+    down, across = values.strides
+    address = np.int64(values.ctypes.data) + start * down
+    if values.shape[1] > 40 and across < down:
+        for top in range(0, rows - 7, 8):  # Long rows would evict each other before a second cell.
             for j in range(values.shape[1]):
+                prefetch(np.uint64(address + (top + 16) * down + 8 * j * across))
                 for i in range(eight):
                     tile[j, done + i] = values[first + done + i, j] - centre[j]
             done += eight
+    # The processor cannot foresee these reads, so each column fetches a share of the next tile.
+    coming = address + rows * down
+    share = rows * down if down < across else rows * down // values.shape[1]
+    step = across if down < across else share
     for j in range(values.shape[1]):
         shift = centre[j]
+        for offset in range(0, share if done == 0 and share <= 32 * rows else 0, 64):
+            prefetch(np.uint64(coming + j * step + offset))
         for i in range(done, np.uint64(rows)):
             tile[j, i] = values[first + i, j] - shift
 

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import pickle
 
 import numpy as np
 import polars as pl
@@ -291,3 +292,10 @@ def test_json_floats_may_be_large_but_integers_may_not(fit):
     assert fit('{"site": 1, "level": 6.02e23}', "data.jsonl").summary.mean == 6.02e23
     with pytest.raises(ss.InputError, match=r"2\*\*53"):
         fit('{"site": 1, "level": 9007199254740993}', "data.jsonl")
+
+
+@pytest.mark.parametrize("stem", ["a-long-sensor-name", "ein längerer Name"])
+def test_a_model_keeps_none_of_the_files_other_cells(fit, stem):
+    rows = [f"{stem}-{j},{j},SECRET" for j in range(20)]
+    model = fit("\n".join(["site,level,note", *rows]))
+    assert b"SECRET" not in pickle.dumps(model) + pickle.dumps(model.table())

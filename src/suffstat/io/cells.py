@@ -170,7 +170,7 @@ class Numbers:
 def cleaned(labels: pl.Series, are_keys: bool) -> pl.Series:
     """A key spelled NA is a key (it may be Namibia); a category spelled so is a gap."""
     if are_keys and labels.str.contains("^[!-&(-~](?:[ -~]*[!-~])?$").all():
-        return typed_if_all(labels)
+        return typed_if_all(labels + "")  # A copy: they point into the file's text, rows and all.
     labels = labels.str.replace(r"^'(\s*[=+\-@])", "$1")  # The guard against formulas.
     labels = labels.str.strip_chars().str.normalize("NFC")
     return typed_if_all(one_spelling(labels.set(labels.is_in([""] if are_keys else _GAPS), None)))

@@ -19,7 +19,7 @@ from suffstat.io.header import distinct
 from suffstat.io.request import Name, Request
 from suffstat.io.tables import Table
 
-_BATCH_CELLS, _BATCH_BYTES = 3 << 20, 48 << 20
+_BATCH_CELLS, _BATCH_BYTES, _BATCH_PARTS = 3 << 20, 48 << 20, 1 << 10
 _says_total = re.compile(r"\b(totals?|totale|sum|summe|gesamt|somme)\b|合計|合计", re.I).search
 
 
@@ -103,8 +103,9 @@ class TextTable(Table):
     @property
     def fill(self) -> float:
         """The share of a batch that this makes."""
-        cells = self.n_rows * (len(self._reading.numeric) + len(self._reading.others))
-        return max(cells / _BATCH_CELLS, sum(part.size for _, part in self._parts) / _BATCH_BYTES)
+        count = self.n_rows * (len(self._reading.numeric) + len(self._reading.others))
+        size = sum(part.size for _, part in self._parts)
+        return max(count / _BATCH_CELLS, size / _BATCH_BYTES, len(self._parts) / _BATCH_PARTS)
 
     def is_like(self, other: "TextTable") -> bool:
         return self.names == other.names and self._reading.header == other._reading.header

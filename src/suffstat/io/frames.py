@@ -20,6 +20,8 @@ from suffstat.summaries.indexed import by_position, is_pandas
 if TYPE_CHECKING:
     import polars as pl
 
+_MAY_HOLD_NUMBERS = ("Boolean", "Object", "Unknown", "Null")
+
 
 def _refuse_rounded(floats: Array, column: int) -> None:
     """For integers that a library has made floats of."""
@@ -98,14 +100,10 @@ class FrameTable(Table):
         self._columns = names.columns or ()
         self.n_rows, self.width = len(frame), len(self._columns)
         wrong = {
-            name: types[name].base_type().__name__
+            name: word
             for name in names.numbers(kind)
             if not types[name].is_numeric()
-        }
-        wrong = {
-            name: x
-            for name, x in wrong.items()
-            if x not in ("Boolean", "Object", "Unknown", "Null")
+            and (word := types[name].base_type().__name__) not in _MAY_HOLD_NUMBERS
         }
         if wrong and self.n_rows:
             found = listing(set(wrong.values()))

@@ -131,9 +131,8 @@ class Parser:
 
 
 def read_json_lines(source: IO[bytes], file: File, request: Request) -> Iterator[TextTable]:
-    pieces = _whole_lines(
-        read_chunks(source, file, times=4)
-    )  # Polars shares each among its threads.
+    # The chunks are large because Polars shares each among its own threads.
+    pieces = _whole_lines(read_chunks(source, file, times=4))
     start = list(islice(pieces, 2))
     parser = Parser(_reading(start, file, request))
     drafts = ahead(parser.draft, chain(start, pieces))

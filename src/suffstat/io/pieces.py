@@ -25,9 +25,8 @@ class Piece:
         mark = np.uint8(ord(delimiter))
         self._cells = records.find_cells(np.frombuffer(text, np.uint8), mark)
         if self._cells.has_lone_return:
-            self._cells = records.find_cells(
-                np.frombuffer(text := line_breaks(text), np.uint8), mark
-            )
+            text = line_breaks(text)
+            self._cells = records.find_cells(np.frombuffer(text, np.uint8), mark)
         self._text, self._data, self._width = text, np.frombuffer(text, np.uint8), width
         self._rows = records.find_rows(self._data, self._cells.starts, mark, width)
         self.n_rows, self.size = len(self._rows.firsts), self._rows.size

@@ -20,7 +20,7 @@ from suffstat.models.learning import gather
 from suffstat.models.state import BLANK, State
 from suffstat.numerics.arrays import as_labels, checked_level, single
 from suffstat.numerics.gaps import Gaps
-from suffstat.numerics.threads import run, spans
+from suffstat.numerics.threads import run
 from suffstat.summaries.ledger import Entry, Ledger
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.summary import Summary
@@ -280,7 +280,7 @@ class Model(ABC):
         if size <= self._table_floats:
             return exported(self._table(level), backend)
         self._prepare_parts()
-        blocks = spans(len(self.n), self._table_floats * len(self.n) // size)
+        blocks = self.summary._blocks(self._table_floats)
         return exported(
             stacked(run(lambda groups: self._part(groups)._table(level), blocks)), backend
         )

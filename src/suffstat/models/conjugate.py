@@ -11,7 +11,7 @@ from suffstat.models.base import Faults, Missing
 from suffstat.models.learning import check_missing
 from suffstat.models.scoring import DensityModel
 from suffstat.models.state import result
-from suffstat.numerics.threads import run, spans
+from suffstat.numerics.threads import run
 
 EMPIRICAL = "empirical"
 _BLOCK_FLOATS = 1 << 17
@@ -158,7 +158,7 @@ class Conjugate(DensityModel):
             return 0.0
         prior, data = self.prior, self.summary
         if data.batch_shape:
-            blocks = spans(len(data.n), _BLOCK_FLOATS * len(data.n) // data._state.size)
+            blocks = data._blocks(_BLOCK_FLOATS)
             found = np.concatenate(run(lambda groups: self._evidence(prior, data[groups]), blocks))
         else:
             found = self._evidence(prior, data)

@@ -9,6 +9,7 @@ from suffstat.errors import CellError
 from suffstat.numerics.jit import frozen, kernel, summing_kernel
 from suffstat.numerics.threads import run, spans
 
+_FINITE_ROWS = 1 << 19
 NO_WEIGHTS = frozen(np.empty(0))
 INFINITE = "the value is infinite; replace it with NaN to skip it"
 
@@ -98,15 +99,19 @@ def screen(values: Array, weights: Array, start: int, gaps: Gaps | None) -> tupl
     return frozen(usable), skipped
 
 
+def _all_finite(results: Array) -> bool:
+    if len(results) <= _FINITE_ROWS:
+        return bool(np.isfinite(results).all())
+    return all(run(lambda rows: _all_finite(results[rows]), spans(len(results), _FINITE_ROWS)))
+
+
 def refuse_infinite(values: Array, results: Array) -> None:
     """Raise for an infinite cell, looking only at the rows whose results are not finite."""
     if type(values) is not np.ndarray:  # On a device, it was checked as it was mapped.
         return
     if len(results) == 1 and results.ndim == 1 and abs(results[0]) < np.inf:
         return
-    if len(results) < 1 << 16 and np.isfinite(results).all():
-        return
-    if not all(run(lambda rows: np.isfinite(results[rows]).all(), spans(len(results), 1 << 19))):
+    if not _all_finite(results):
         suspects = np.flatnonzero(~np.isfinite(results).reshape(len(results), -1).all(axis=1))
         for start in range(0, len(suspects), 1024):
             rows, columns = np.nonzero(np.isinf(values[suspects[start : start + 1024]]))

@@ -166,7 +166,7 @@ def ahead(function: Callable[[Task], Result], items: Iterable[Task]) -> Iterator
     ) as pool:
         for item in chain(start, items):
             coming.append(pool.submit(function, item))
-            if len(coming) > min(workers + 2, _MOST_AHEAD):
+            if len(coming) > _MOST_AHEAD:
                 yield coming.popleft().result()
         while coming:
             yield coming.popleft().result()

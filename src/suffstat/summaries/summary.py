@@ -11,6 +11,7 @@ from suffstat.errors import InputError
 from suffstat.numerics.arrays import as_array, as_floats, as_labels, single
 from suffstat.numerics.codes import Codes
 from suffstat.numerics.jit import frozen
+from suffstat.numerics.threads import spans
 
 
 class Addend(NamedTuple):
@@ -93,6 +94,10 @@ class Summary(ABC):
         if state.ndim > 2:
             raise InputError("groups are chosen by an integer, a slice or a vector")
         return self._like(state.copy() if state.base is not None else state)
+
+    def _blocks(self, floats: int) -> list[slice]:
+        """The groups, in runs of about so many floats."""
+        return spans(len(self._state), floats // self._state.shape[-1])
 
     def __add__(self, other: Self) -> Self:
         if type(other) is not type(self):

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info
 
 import suffstat as ss
 from benchmarks.harness import CASES, extra_memory, seconds
-from suffstat.numerics.threads import thread_count
+from suffstat.runtime.threads import thread_count
 
 SUITES = [
     "core",

@@ -12,7 +12,7 @@ from distributed import Client, wait
 import suffstat as ss
 from benchmarks.harness import Race, case, close, correlated
 from benchmarks.tables import readings
-from suffstat.numerics.threads import thread_count
+from suffstat.runtime.threads import thread_count
 
 cluster = partial(case, "Dask", memory=None)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import suffstat as ss
-from suffstat.numerics import limits
+from suffstat.runtime import limits
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and signals")
 
@@ -49,7 +49,7 @@ def refuse(self):
     raise PermissionError
 caching._CacheLocator.ensure_cache_path = refuse
 import suffstat as ss
-from suffstat.numerics.tiles import tile_moments
+from suffstat.summaries.kernels.dense import tile_moments
 assert ss.BayesNormal().fit([1.0, 3.0]).posterior.mean == 2
 assert tile_moments.stats.cache_path is None
 """

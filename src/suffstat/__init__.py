@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from suffstat.distributions.root_inverse_gamma import RootInverseGamma as RootInverseGamma
     from suffstat.distributions.student_t import StudentT as StudentT
     from suffstat.distributions.wishart import Wishart as Wishart
-    from suffstat.io.file import File as File
+    from suffstat.io.files.file import File as File
     from suffstat.models.bayes_bernoulli import BayesBernoulli as BayesBernoulli
     from suffstat.models.bayes_categorical import BayesCategorical as BayesCategorical
     from suffstat.models.bayes_multivariate_normal import (
@@ -41,10 +41,10 @@ if TYPE_CHECKING:
     )
     from suffstat.models.bayes_normal import BayesNormal as BayesNormal
     from suffstat.models.bayes_poisson import BayesPoisson as BayesPoisson
+    from suffstat.models.core.saving import load as load
     from suffstat.models.dice import Dice as Dice
     from suffstat.models.gaussian import Gaussian as Gaussian
     from suffstat.models.pca import PCA as PCA
-    from suffstat.models.saving import load as load
     from suffstat.summaries.counts import Counts as Counts
     from suffstat.summaries.events import Events as Events
     from suffstat.summaries.moments import Moments as Moments
@@ -65,7 +65,7 @@ _HOMES = {
     "Dice": "models.dice",
     "Dirichlet": "distributions.dirichlet",
     "Events": "summaries.events",
-    "File": "io.file",
+    "File": "io.files.file",
     "Gamma": "distributions.gamma",
     "Gaussian": "models.gaussian",
     "Moments": "summaries.moments",
@@ -80,7 +80,7 @@ _HOMES = {
     "StudentT": "distributions.student_t",
     "Wishart": "distributions.wishart",
     "compare": "decide.comparison",
-    "load": "models.saving",
+    "load": "models.core.saving",
 }
 
 __all__ = ["InputError", "NotFittedError", "SkippedRowsWarning", "SuffstatError", "UndefinedError"]

@@ -14,7 +14,8 @@ from catalogue import same_tables
 from helpers import B, close
 
 import suffstat as ss
-from suffstat.io import batches, columnar
+from suffstat.io import batches
+from suffstat.io.files import columnar
 
 FRAME = pl.DataFrame(
     {

@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import suffstat as ss
-from suffstat.models import axes, learning
+from suffstat.models.core import axes, learning
 
 
 def with_spectrum(n, dim, singular, seed=0):

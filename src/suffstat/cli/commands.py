@@ -11,7 +11,7 @@ from suffstat.cli.options import Columns, Contest, ModelName, Reading, Results, 
 from suffstat.cli.pictures import drawn
 from suffstat.cli.text import printable, tell
 from suffstat.errors import listing
-from suffstat.io.atomic import replacing
+from suffstat.io.storage.atomic import replacing
 
 _SETTINGS, _COLUMNS, _READING, _RESULTS = Settings(), Columns(), Reading(), Results()
 _CONTEST = Contest()

@@ -10,7 +10,7 @@ import suffstat as ss
 
 def check_targets(inputs: Iterable[str], output: str | None, save: str | None = None) -> None:
     """Refuse to write over an input, a model with a table, or anything else with a model."""
-    from suffstat.io.model_file import is_model
+    from suffstat.io.storage.model_file import is_model
 
     if output and save and os.path.realpath(output) == os.path.realpath(save):
         raise ss.InputError("--output and --save name the same file")
@@ -50,7 +50,7 @@ def progress_bar() -> Iterator[None]:
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
     from suffstat.cli.text import printable
-    from suffstat.io.files import progress
+    from suffstat.io.files.formats import progress
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)

@@ -13,8 +13,8 @@ import polars as pl
 
 from suffstat.cli.options import Results
 from suffstat.errors import InputError, listing
-from suffstat.io.atomic import replacing
-from suffstat.numerics.frames import each_column
+from suffstat.io.storage.atomic import replacing
+from suffstat.runtime.polars_pool import each_column
 
 Frames = Iterable[pl.DataFrame]
 

@@ -8,7 +8,7 @@ import polars as pl
 import suffstat as ss
 from suffstat.cli import priors
 from suffstat.cli.options import Contest
-from suffstat.models.report import beside, numbers
+from suffstat.models.core.report import beside, numbers
 
 
 def _chance(probability: float) -> str:
@@ -40,7 +40,7 @@ def against_null(model: Any, table: pl.DataFrame, text: str) -> tuple[pl.DataFra
     null = text if text == "uniform" else priors.numbers(text, "--null")
     if (prior := model.prior) is None:
         raise ss.InputError("--null needs a proper prior; pass --prior")
-    labels = {"categories": model._labels} if isinstance(model, ss.BayesCategorical) else {}
+    labels = {"categories": model.labels} if isinstance(model, ss.BayesCategorical) else {}
     factors = {}
     for suffix, strength in (("", 1), ("_weaker", 0.1), ("_stronger", 10)):
         scaled = type(prior)(**{name: x * strength for name, x in prior.parameters.items()})
@@ -49,7 +49,7 @@ def against_null(model: Any, table: pl.DataFrame, text: str) -> tuple[pl.DataFra
         )
     sentence = f"The log Bayes factor against {text}"
     if labels:
-        sentence += f" over {len(model._labels)} categories"
+        sentence += f" over {len(model.labels)} categories"
     if model.groups is None:
         stated, weaker, stronger = factors.values()
         sentence += f" is {stated:.6f} ({weaker:.2f} for a prior ten times weaker, "

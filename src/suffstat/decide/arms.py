@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from suffstat._types import Array
+from suffstat.decide.quadrature import LOG, LOGIT, PLAIN, Panels, tabulate
 from suffstat.distributions.beta import Beta
 from suffstat.distributions.gamma import Gamma
 from suffstat.distributions.student_t import StudentT
-from suffstat.numerics.panels import LOG, LOGIT, PLAIN, Panels, tabulate
-from suffstat.numerics.special import deviance, log_odds_density, log_peak
+from suffstat.special.log_gamma import deviance, log_odds_density, log_peak
 
 _LEAST_DOF = 1.1  # Below this a t has no mean, or one that rests on tails beyond float64.
 
@@ -58,7 +58,7 @@ def arms_of(belief: Any, centres_from: Callable[[float], Array]) -> Arms:
     has_mean = belief.dof >= _LEAST_DOF if is_t else np.ones(len(spreads), dtype=bool)
     origin = float(belief.mode[spreads.argmin()])
     centres = centres_from(origin)
-    at_zero = belief._of(**belief.parameters | {"loc" if is_t else "mean": 0.0})
+    at_zero = belief.unchecked(**belief.parameters | {"loc" if is_t else "mean": 0.0})
     panels = tabulate(
         lambda j, step: at_zero[j]._log_pdf(step), centres, spreads, has_mean & has_mean.all()
     )

@@ -6,13 +6,13 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.decide.arms import Arms, arms_of
-from suffstat.distributions.base import quietly
+from suffstat.decide.quadrature import PLAIN, contest, contrast_quantile
+from suffstat.distributions.distribution import quietly
 from suffstat.errors import InputError, UndefinedError
-from suffstat.models.base import Backend
-from suffstat.models.report import exported, results_table
-from suffstat.numerics.arrays import checked_level
-from suffstat.numerics.panels import PLAIN, contest, contrast_quantile
-from suffstat.numerics.threads import run
+from suffstat.models.core.model import Backend
+from suffstat.models.core.report import exported, results_table
+from suffstat.runtime.arguments import checked_level
+from suffstat.runtime.threads import run
 
 MOST_ARMS = 500
 _CLEAR_OF_ZERO = 1e-3  # The most that a control may have on the far side of zero, for a lift.

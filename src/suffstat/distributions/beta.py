@@ -8,15 +8,14 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from suffstat._types import Array
-from suffstat.distributions.base import Scalar, quietly
 from suffstat.distributions.beta_binomial import BetaBinomial
+from suffstat.distributions.distribution import Scalar, once_each, quietly
 from suffstat.distributions.elicit import PARAMETER_RANGE, confirmed, ends_and_tail
-from suffstat.numerics.arrays import positive
-from suffstat.numerics.beta_tails import beta_area, beta_point
-from suffstat.numerics.draws import fill_gamma
-from suffstat.numerics.search import least_float
-from suffstat.numerics.special import beta_drop, log_beta_peak, log_sequence, patched
-from suffstat.numerics.tails import once_each
+from suffstat.runtime.arguments import positive
+from suffstat.special.beta_tails import beta_area, beta_point
+from suffstat.special.bisection import least_float
+from suffstat.special.draws import fill_gamma
+from suffstat.special.log_gamma import beta_drop, log_beta_peak, log_sequence, patched
 from suffstat.summaries.counts import Counts
 
 
@@ -48,7 +47,7 @@ class Beta(Scalar):
         alpha = least_float(
             lambda a: beta_area(a, beta_for(a), low, 1 - low) <= tail, *PARAMETER_RANGE
         )
-        return confirmed(cls._of(alpha=alpha, beta=beta_for(alpha)), low, high, level)
+        return confirmed(cls.unchecked(alpha=alpha, beta=beta_for(alpha)), low, high, level)
 
     @property
     def mean(self) -> Array:
@@ -103,7 +102,7 @@ class Beta(Scalar):
         """Each is so slow that a whole batch is first searched for repeats."""
 
         def distinct(alpha: Array, beta: Array, area: Array) -> Array:
-            return Scalar._quantiles(self._of(alpha=alpha, beta=beta), area, upper)
+            return Scalar._quantiles(self.unchecked(alpha=alpha, beta=beta), area, upper)
 
         return once_each(distinct, self.alpha, self.beta, area=area)
 
@@ -121,13 +120,13 @@ class Beta(Scalar):
 
     def update(self, data: Counts) -> Self:
         """The posterior after counts of (failures, successes): α + successes, β + failures."""
-        return self._of(
+        return self.unchecked(
             alpha=self.alpha + data.counts[..., 1], beta=self.beta + data.counts[..., 0]
         )
 
     def predictive(self) -> BetaBinomial:
         """The next trial."""
-        return BetaBinomial._of(trials=1, alpha=self.alpha, beta=self.beta)
+        return BetaBinomial.unchecked(trials=1, alpha=self.alpha, beta=self.beta)
 
     @quietly
     def log_evidence(self, data: Counts) -> Array:

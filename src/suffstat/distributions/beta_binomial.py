@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.base import quietly
 from suffstat.distributions.discrete import Discrete
-from suffstat.numerics.arrays import checked, positive
-from suffstat.numerics.beta_tails import beta_binomial_below
-from suffstat.numerics.special import cross, deviance, log_beta_peak, log_peak_of_counts, patched
+from suffstat.distributions.distribution import quietly
+from suffstat.runtime.arguments import checked, positive
+from suffstat.special.beta_tails import beta_binomial_below
+from suffstat.special.log_gamma import cross, deviance, log_beta_peak, log_peak_of_counts, patched
 
 
 class BetaBinomial(Discrete):
@@ -33,7 +33,7 @@ class BetaBinomial(Discrete):
         )
 
     @property
-    def _most(self) -> Array:
+    def most(self) -> Array:
         return self.trials
 
     @property
@@ -70,7 +70,7 @@ class BetaBinomial(Discrete):
             """P(X > k) is the chance of at most n − k − 1 failures."""
             k = np.where(above, n - k - 1, k)
             alpha, beta = np.where(above, beta, alpha), np.where(above, alpha, beta)
-            mass = np.exp(self._of(trials=n, alpha=alpha, beta=beta)._log_mass(k))
+            mass = np.exp(self.unchecked(trials=n, alpha=alpha, beta=beta)._log_mass(k))
             return beta_binomial_below(k, n, alpha, beta, mass)
 
         shape = np.broadcast_shapes(k.shape, self.batch_shape)
@@ -89,8 +89,8 @@ class BetaBinomial(Discrete):
             self.trials.astype(np.int64), generator.beta(self.alpha, self.beta, shape)
         )
 
-    def _over(self, totals: Array) -> Self:
-        return self._of(trials=totals, alpha=self.alpha, beta=self.beta)
+    def over(self, totals: Array) -> Self:
+        return self.unchecked(trials=totals, alpha=self.alpha, beta=self.beta)
 
     def to_scipy(self) -> Any:
         from scipy import stats

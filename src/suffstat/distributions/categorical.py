@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array, Seed
-from suffstat.distributions.base import Parameters, quietly
+from suffstat.distributions.distribution import Parameters, quietly
 from suffstat.errors import InputError, UndefinedError
-from suffstat.numerics.arrays import as_floats, as_labels, checked
-from suffstat.numerics.codes import Codes, encode
-from suffstat.numerics.draws import draw, draw_positions
-from suffstat.numerics.threads import run, spans
-from suffstat.summaries.categories import UNKNOWN, declared, label_array, places
+from suffstat.keys.categories import UNKNOWN, declared, label_array, places
+from suffstat.keys.codes import Codes, encode
+from suffstat.keys.label_columns import as_labels
+from suffstat.runtime.arguments import checked
+from suffstat.runtime.arrays import as_floats
+from suffstat.runtime.threads import run, slices
+from suffstat.special.draws import draw, draw_positions
 
 SUM_TOLERANCE = 1e-6  # Wide enough for probabilities that were rounded to float32.
 
@@ -40,37 +42,35 @@ class Categorical(Parameters):
 
     _event_dims: ClassVar = {"prob": 1}
     prob: Array
-    _labels: tuple[Any, ...]
+    labels: tuple[Any, ...]
 
     def __init__(self, *, prob: ArrayLike, categories: Iterable[Any] | None = None) -> None:
         labels = None if categories is None else declared(categories)
         self._assign(prob=probabilities(prob, "prob"), categories=labels)
-        if len(self._labels) != self.prob.shape[-1]:
-            raise InputError(
-                f"{len(self._labels)} categories, but prob has shape {self.prob.shape}"
-            )
+        if len(self.labels) != self.prob.shape[-1]:
+            raise InputError(f"{len(self.labels)} categories, but prob has shape {self.prob.shape}")
 
     def _assign(self, categories: Any = None, **parameters: Array) -> None:
         super()._assign(**parameters)
         labels = range(self.prob.shape[-1]) if categories is None else categories
-        vars(self)["_labels"] = tuple(labels)
+        vars(self)["labels"] = tuple(labels)
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {"prob": self.prob, "categories": self._labels}
+        return {"prob": self.prob, "categories": self.labels}
 
     def _where(self, defined: Array) -> Self:
         prob = np.where(np.asarray(defined)[..., None], self.prob, np.nan)
-        return self._of(prob=prob, categories=self._labels)
+        return self.unchecked(prob=prob, categories=self.labels)
 
     def __eq__(self, other: object) -> bool:
-        return super().__eq__(other) and self._labels == getattr(other, "_labels", None)
+        return super().__eq__(other) and self.labels == getattr(other, "labels", None)
 
     __hash__ = Parameters.__hash__
 
     @property
     def categories(self) -> Array:
-        return label_array(self._labels)
+        return label_array(self.labels)
 
     @property
     def mode(self) -> Any:
@@ -96,7 +96,7 @@ class Categorical(Parameters):
         self, table: Array, codes: Codes, unknown: float, groups: Array | None = None
     ) -> Array:
         """table[group, label] for each row; NaN for a null label, `unknown` for a strange one."""
-        at = places(codes.labels.to_list(), self._labels)
+        at = places(codes.labels.to_list(), self.labels)
         fallback, known = np.where(at == UNKNOWN, unknown, np.nan), at >= 0
         if not known.any():
             return fallback[codes.positions()]
@@ -112,7 +112,7 @@ class Categorical(Parameters):
                 found = table[groups[rows], at[labels]]
                 out[rows] = np.where(known[labels], found, fallback[labels])
 
-        run(work, spans(len(out), 1 << 16))
+        run(work, slices(len(out), 1 << 16))
         return out
 
     def _at(self, table: Array, x: Any, unknown: float) -> Array:
@@ -151,9 +151,9 @@ class Categorical(Parameters):
 
     @property
     def _values(self) -> Array:
-        if not all(isinstance(label, Real) for label in self._labels):
+        if not all(isinstance(label, Real) for label in self.labels):
             raise UndefinedError("moments, cdf and quantiles need categories that are numbers")
-        return np.array(self._labels, dtype=np.float64)
+        return np.array(self.labels, dtype=np.float64)
 
     @property
     def mean(self) -> Array:

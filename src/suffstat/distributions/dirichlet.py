@@ -8,13 +8,15 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from suffstat._types import Array
-from suffstat.distributions.base import Distribution, quietly
 from suffstat.distributions.beta import Beta
 from suffstat.distributions.categorical import SUM_TOLERANCE, Categorical
+from suffstat.distributions.distribution import Distribution, quietly
 from suffstat.errors import InputError
-from suffstat.numerics.arrays import as_floats, positive
-from suffstat.numerics.draws import fill_gamma
-from suffstat.numerics.special import (
+from suffstat.keys.pandas_labels import in_order, is_pandas
+from suffstat.runtime.arguments import positive
+from suffstat.runtime.arrays import as_floats
+from suffstat.special.draws import fill_gamma
+from suffstat.special.log_gamma import (
     deviance,
     log_dirichlet_peak,
     log_ratio,
@@ -23,7 +25,6 @@ from suffstat.numerics.special import (
     row_sums,
 )
 from suffstat.summaries.counts import Counts
-from suffstat.summaries.indexed import in_order, is_pandas
 
 
 class Dirichlet(Distribution):
@@ -50,8 +51,8 @@ class Dirichlet(Distribution):
         return (self.concentration.shape[-1],)
 
     @property
-    def _marginals(self) -> Beta:
-        return Beta._of(alpha=self.concentration, beta=others(self.concentration))
+    def marginals(self) -> Beta:
+        return Beta.unchecked(alpha=self.concentration, beta=others(self.concentration))
 
     def marginal(self, index: int) -> Beta:
         """The distribution of one category's probability."""
@@ -60,19 +61,19 @@ class Dirichlet(Distribution):
             raise InputError(
                 f"index must be the position of one of {size} categories, not {index!r}"
             )
-        return self._marginals[(*[slice(None)] * len(self.batch_shape), index)]
+        return self.marginals[(*[slice(None)] * len(self.batch_shape), index)]
 
     @property
     def mean(self) -> Array:
-        return self._marginals.mean
+        return self.marginals.mean
 
     @property
     def var(self) -> Array:
-        return self._marginals.var
+        return self.marginals.var
 
     @property
     def sd(self) -> Array:
-        return self._marginals.sd
+        return self.marginals.sd
 
     @property
     @quietly
@@ -111,11 +112,11 @@ class Dirichlet(Distribution):
 
     def update(self, data: Counts) -> Self:
         """The posterior: α + counts."""
-        return self._of(concentration=self.concentration + data.counts)
+        return self.unchecked(concentration=self.concentration + data.counts)
 
     def predictive(self) -> Categorical:
         """The position of the next observation's category."""
-        return Categorical._of(prob=self.mean)
+        return Categorical.unchecked(prob=self.mean)
 
     @quietly
     def log_evidence(self, data: Counts) -> Array:

@@ -8,15 +8,15 @@ import numpy as np
 from scipy import special
 
 from suffstat._types import Array
-from suffstat.distributions.base import Scalar
-from suffstat.numerics.search import least_count
+from suffstat.distributions.distribution import Scalar
+from suffstat.special.bisection import least_count
 
 
 class Discrete(Scalar):
-    """A subclass gives the formulas for 0 ≤ k ≤ `_most`; this deals with everything else."""
+    """A subclass gives the formulas for 0 ≤ k ≤ `most`; this deals with everything else."""
 
     @property
-    def _most(self) -> Array | float:
+    def most(self) -> Array | float:
         return np.inf
 
     @property
@@ -36,13 +36,13 @@ class Discrete(Scalar):
 
     @abstractmethod
     def _area(self, k: Array, upper: bool) -> Array:
-        """P(X ≤ k) or P(X > k), for k below `_most`."""
+        """P(X ≤ k) or P(X > k), for k below `most`."""
 
     @abstractmethod
     def _counts(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array: ...
 
     @abstractmethod
-    def _over(self, totals: Array) -> Any:
+    def over(self, totals: Array) -> Any:
         """This predictive for one trial or unit of exposure, for `totals` of them instead."""
 
     def _map(
@@ -58,14 +58,14 @@ class Discrete(Scalar):
         return super()._map(formula if self.batch_shape or x.size < 256 else tabled, x, groups)
 
     def _log_pdf(self, x: Array) -> Array:
-        possible = (x >= 0) & (x <= self._most) & (x == np.floor(x)) & (x < np.inf)
+        possible = (x >= 0) & (x <= self.most) & (x == np.floor(x)) & (x < np.inf)
         if possible.all():
             return self._log_mass(x)
         mass = self._log_mass(np.where(possible, x, 0.0))
         return np.where(possible, mass, np.where(np.isnan(x + mass), np.nan, -np.inf))
 
     def _side(self, x: Array, upper: bool) -> Array:
-        inside = (x >= 0) & (x < self._most)
+        inside = (x >= 0) & (x < self.most)
         area = self._area(np.where(inside, np.floor(x), 0.0), upper)
         return np.where(inside, area, np.where(np.isnan(x + self.mean), np.nan, (x < 0) == upper))
 
@@ -80,7 +80,7 @@ class Discrete(Scalar):
 
     def _quantile(self, area: Array, upper: bool) -> Array:
         area, *values = np.broadcast_arrays(area, *self.parameters.values())
-        flat = self._of(
+        flat = self.unchecked(
             **{name: x.ravel() for name, x in zip(self.parameters, values, strict=True)}
         )
         above = (area if upper else 1 - area).ravel()
@@ -99,9 +99,9 @@ class Discrete(Scalar):
 
         z = np.where(below <= 0.5, special.ndtri(below), -special.ndtri(above))
         guess = np.where(
-            above > 0, np.minimum(flat.mean + flat.sd * np.maximum(z, -40), flat._most), np.nan
+            above > 0, np.minimum(flat.mean + flat.sd * np.maximum(z, -40), flat.most), np.nan
         )
-        last = np.where(flat.mean > 0, flat._most, flat.mean)
+        last = np.where(flat.mean > 0, flat.most, flat.mean)
         return np.where(above > 0, least_count(reached, guess), last).reshape(area.shape)
 
     @property

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.base import Scalar
+from suffstat.distributions.distribution import Scalar
 from suffstat.errors import InputError
-from suffstat.numerics.arrays import checked, checked_level
+from suffstat.runtime.arguments import checked, checked_level
 
 PARAMETER_RANGE = 1e-8, 1e300
 Found = TypeVar("Found", bound=Scalar)

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.base import Distribution, Scalar, chosen_marginal, quietly
+from suffstat.distributions.distribution import Distribution, Scalar, chosen_marginal, quietly
 from suffstat.errors import InputError, UndefinedError
-from suffstat.numerics.affine import Affine
-from suffstat.numerics.arrays import checked
-from suffstat.numerics.cholesky import THIN, Cholesky, RowFactors, correlations, diagonal, outer
-from suffstat.numerics.draws import fill_normal
-from suffstat.numerics.threads import run, spans
+from suffstat.linalg.affine import Affine
+from suffstat.linalg.cholesky import THIN, Cholesky, RowFactors, correlations, diagonal, outer
+from suffstat.runtime.arguments import checked
+from suffstat.runtime.threads import run, slices
+from suffstat.special.draws import fill_normal
 
 
 def covariance(data: ArrayLike, name: str, full_rank: bool = False) -> Array:
@@ -51,16 +51,16 @@ class Elliptical(Distribution):
         def cov(self) -> Array: ...
 
     @property
-    def _centre(self) -> Array:
+    def centre(self) -> Array:
         return getattr(self, next(iter(self._event_dims)))
 
     @property
-    def _matrix(self) -> Array:
+    def matrix(self) -> Array:
         return getattr(self, list(self._event_dims)[1])
 
     @cached_property
     def event_shape(self) -> tuple[int, ...]:
-        return (self._centre.shape[-1],)
+        return (self.centre.shape[-1],)
 
     @property
     def dim(self) -> int:
@@ -68,7 +68,7 @@ class Elliptical(Distribution):
 
     @property
     def mode(self) -> Array:
-        return self._centre
+        return self.centre
 
     @property
     def var(self) -> Array:
@@ -85,29 +85,29 @@ class Elliptical(Distribution):
 
     @cached_property
     def _precision(self) -> Array:
-        return self._factor.inverted()
+        return self.factor.inverted()
 
     @cached_property
-    def _factor(self) -> Cholesky:
-        return Cholesky(self._matrix)
+    def factor(self) -> Cholesky:
+        return Cholesky(self.matrix)
 
     def _check_rank(self) -> None:
-        if not self.batch_shape and not self._factor.full_rank:
-            raise UndefinedError(f"the covariance is singular: {self._factor.fault()}")
+        if not self.batch_shape and not self.factor.full_rank:
+            raise UndefinedError(f"the covariance is singular: {self.factor.fault()}")
 
     @cached_property
     def _whitening(self) -> Affine:
         self._check_rank()
-        return Affine(self._factor.inverse, self._centre)
+        return Affine(self.factor.inverse, self.centre)
 
     @cached_property
     def _colouring(self) -> Affine:
-        return Affine(self._factor.root, shift=self._centre)
+        return Affine(self.factor.root, shift=self.centre)
 
     def _squared_distance(self, x: Array, scale: float = 1.0, shift: Array = 0.0) -> Array:
         """shift + scale × the squared Mahalanobis distance."""
         if self.batch_shape:
-            return shift + scale * self._factor.quadratic(x - self._centre)
+            return shift + scale * self.factor.quadratic(x - self.centre)
         if x.ndim == 2:
             return self._whitening.squared_norms(x, scale, float(shift))
         rows = x.reshape(-1, x.shape[-1])
@@ -126,7 +126,7 @@ class Elliptical(Distribution):
         for name in kept:
             if self._event_dims.get(name) != 2:
                 vars(part)[name] = getattr(self, name).take(groups, axis=0)
-        vars(part).update(batch_shape=groups.shape, _factor=RowFactors(self._factor, groups))
+        vars(part).update(batch_shape=groups.shape, factor=RowFactors(self.factor, groups))
         return part
 
     def _distance(self, x: Array) -> Array:
@@ -143,14 +143,14 @@ class Elliptical(Distribution):
 
         def work(rows: slice) -> None:
             if groups is None:
-                misses = Affine(slopes, self._centre)(x[rows])
+                misses = Affine(slopes, self.centre)(x[rows])
             else:
                 misses = np.einsum(
-                    "nij,nj->ni", slopes[groups[rows]], x[rows] - self._centre[groups[rows]]
+                    "nij,nj->ni", slopes[groups[rows]], x[rows] - self.centre[groups[rows]]
                 )
             found[rows] = np.where(np.isfinite(misses[:, 0]), np.abs(misses).argmax(axis=1), np.nan)
 
-        run(work, spans(len(x), (1 << 18) // self.dim ** (1 if groups is None else 2)))
+        run(work, slices(len(x), (1 << 18) // self.dim ** (1 if groups is None else 2)))
         return found
 
     def _draw_normal(
@@ -160,7 +160,7 @@ class Elliptical(Distribution):
         if stretch is not None:
             out *= stretch[..., None]
         if self.batch_shape:
-            out[...] = self._centre + np.einsum("...ij,...j->...i", self._factor.root, out)
+            out[...] = self.centre + np.einsum("...ij,...j->...i", self.factor.root, out)
         else:
             self._colouring(out, out)
 
@@ -168,7 +168,7 @@ class Elliptical(Distribution):
     def _tail(self, x: Array) -> Array: ...
 
     @abstractmethod
-    def _coordinates(self) -> Scalar:
+    def coordinates(self) -> Scalar:
         """The d marginals, as the last axis of a batch."""
 
     @abstractmethod
@@ -197,9 +197,9 @@ class Elliptical(Distribution):
             return chosen_marginal(indices, {"mean": lambda: self})
         if isinstance(indices, int | np.integer):
             (at,) = self._indices([indices])
-            return self._coordinates()[(*[slice(None)] * len(self.batch_shape), at)]
+            return self.coordinates()[(*[slice(None)] * len(self.batch_shape), at)]
         at = self._indices(indices)
-        return self._given(self._centre[..., at], self._matrix[..., at[:, None], at], 0, 0.0)
+        return self._given(self.centre[..., at], self.matrix[..., at[:, None], at], 0, 0.0)
 
     def condition(self, values: Mapping[int, ArrayLike]) -> Self:
         """The distribution of the other coordinates, in their order, given {index: value}."""
@@ -209,14 +209,14 @@ class Elliptical(Distribution):
         rest = np.setdiff1d(np.arange(self.dim), seen)
         if len(rest) == 0:
             raise InputError("every coordinate is given, so nothing is left to have a distribution")
-        factor = Cholesky(self._matrix[..., seen[:, None], seen])
+        factor = Cholesky(self.matrix[..., seen[:, None], seen])
         if not self.batch_shape and not factor.full_rank:
             raise UndefinedError(f"cannot condition on these: {factor.fault(seen.tolist())}")
         point = np.stack(np.broadcast_arrays(*(checked(x, "a value") for x in values.values())), -1)
-        white = factor.whiten(point - self._centre[..., seen])
-        slopes = factor.inverse @ self._matrix[..., seen[:, None], rest]
-        centre = self._centre[..., rest] + np.einsum("...i,...ij->...j", white, slopes)
-        before = self._matrix[..., rest[:, None], rest]
+        white = factor.whiten(point - self.centre[..., seen])
+        slopes = factor.inverse @ self.matrix[..., seen[:, None], rest]
+        centre = self.centre[..., rest] + np.einsum("...i,...ij->...j", white, slopes)
+        before = self.matrix[..., rest[:, None], rest]
         matrix = before - slopes.mT @ slopes
         free = ~(diagonal(matrix) <= THIN * diagonal(before))  # The others are fixed exactly.
         return self._given(centre, matrix * outer(free), len(seen), (white**2).sum(axis=-1))

@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from suffstat._types import Array
-from suffstat.distributions.base import Scalar, chosen_marginal, quietly
+from suffstat.distributions.distribution import Scalar, chosen_marginal, once_each, quietly
 from suffstat.distributions.elicit import PARAMETER_RANGE, confirmed, ends_and_tail
 from suffstat.distributions.negative_binomial import NegativeBinomial
 from suffstat.distributions.root_inverse_gamma import RootInverseGamma
 from suffstat.distributions.student_t import StudentT
-from suffstat.numerics.arrays import positive
-from suffstat.numerics.draws import fill_gamma
-from suffstat.numerics.search import least_float
-from suffstat.numerics.special import (
+from suffstat.runtime.arguments import positive
+from suffstat.special.bisection import least_float
+from suffstat.special.draws import fill_gamma
+from suffstat.special.log_gamma import (
     LOG_2PI,
     deviance,
     log_gamma_step,
@@ -25,7 +25,7 @@ from suffstat.numerics.special import (
     log_ratio,
     patched,
 )
-from suffstat.numerics.tails import gamma_area, gamma_point, once_each
+from suffstat.special.tails import gamma_area, gamma_point
 from suffstat.summaries.events import Events
 from suffstat.summaries.moments import Moments
 
@@ -55,7 +55,7 @@ class Gamma(Scalar):
 
         shape = least_float(narrow_enough, *PARAMETER_RANGE)
         return confirmed(
-            cls._of(shape=shape, rate=gamma_point(shape, tail, True) / high), low, high, level
+            cls.unchecked(shape=shape, rate=gamma_point(shape, tail, True) / high), low, high, level
         )
 
     @property
@@ -106,17 +106,20 @@ class Gamma(Scalar):
 
     def marginal(self, name: str) -> Any:
         """As the posterior of a precision: "precision" is itself, "sd" is 1 / √precision."""
-        known = {"precision": lambda: self, "sd": lambda: RootInverseGamma._of(**self.parameters)}
+        known = {
+            "precision": lambda: self,
+            "sd": lambda: RootInverseGamma.unchecked(**self.parameters),
+        }
         return chosen_marginal(name, known)
 
     def update(self, data: Moments, *, mean: float) -> Self:
         """The posterior of the precision: a′ = a + n/2, b′ = b + Σ(x − μ)²/2."""
         squares = data.scatter_about(mean)[..., 0, 0]
-        return self._of(shape=self.shape + data.n / 2, rate=self.rate + squares / 2)
+        return self.unchecked(shape=self.shape + data.n / 2, rate=self.rate + squares / 2)
 
     def predictive(self, *, mean: float) -> StudentT:
         """The next observation: t(loc μ, scale² b/a, dof 2a)."""
-        return StudentT._of(
+        return StudentT.unchecked(
             loc=mean, scale=np.sqrt(self.rate) / np.sqrt(self.shape), dof=2 * self.shape
         )
 
@@ -133,14 +136,14 @@ class Gamma(Scalar):
 
     def update_rate(self, data: Events) -> Self:
         """The posterior of a Poisson rate: a + Σx, b + Σ exposure."""
-        return self._of(shape=self.shape + data.events, rate=self.rate + data.exposure)
+        return self.unchecked(shape=self.shape + data.events, rate=self.rate + data.exposure)
 
     def predictive_count(self) -> NegativeBinomial:
         """The events in the next unit of exposure, at a Poisson rate drawn from this."""
-        return NegativeBinomial._of(shape=self.shape, mean=self.mean)
+        return NegativeBinomial.unchecked(shape=self.shape, mean=self.mean)
 
     @quietly
     def log_evidence_of_counts(self, data: Events) -> Array:
         """log p(data): the chance of the total count, times that of its split among the rows."""
-        total = self.predictive_count()._over(data.exposure)
+        total = self.predictive_count().over(data.exposure)
         return data.log_likelihood + total._log_mass_below_peak(data.events)

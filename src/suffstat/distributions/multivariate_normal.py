@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from suffstat._types import Array
 from suffstat.distributions.elliptical import Elliptical, covariance
 from suffstat.distributions.normal import Normal
-from suffstat.numerics.arrays import checked
-from suffstat.numerics.cholesky import Cholesky, diagonal
-from suffstat.numerics.special import LOG_2PI
-from suffstat.numerics.tails import chi_square_upper
+from suffstat.linalg.cholesky import Cholesky, diagonal
+from suffstat.runtime.arguments import checked
+from suffstat.special.log_gamma import LOG_2PI
+from suffstat.special.tails import chi_square_upper
 from suffstat.summaries.moments import Moments
 
 
@@ -31,17 +31,17 @@ class MultivariateNormal(Elliptical):
         self._assign(mean=checked(mean, "mean", ndim=1), cov=covariance(cov, "cov"))
         self._note_labels(mean, cov)
 
-    def _coordinates(self) -> Normal:
-        return Normal._of(mean=self.mean, var=self.var)
+    def coordinates(self) -> Normal:
+        return Normal.unchecked(mean=self.mean, var=self.var)
 
     def _given(
         self, centre: Array, matrix: Array, count: int, squared_distance: Array | float
     ) -> Self:
-        return self._of(mean=centre, cov=matrix)
+        return self.unchecked(mean=centre, cov=matrix)
 
     @cached_property
     def _log_constant(self) -> Array:
-        return -(self.dim * LOG_2PI + self._factor.log_determinant) / 2
+        return -(self.dim * LOG_2PI + self.factor.log_determinant) / 2
 
     def _log_pdf(self, x: Array) -> Array:
         return self._squared_distance(x, -0.5, self._log_constant)
@@ -58,14 +58,14 @@ class MultivariateNormal(Elliptical):
         spread = Cholesky(self._precision + information, thin=0.0).inverted()
         gap = data.mean_minus(self.mean)[..., None]
         from_prior = self.mean + (spread @ (information @ gap))[..., 0]
-        from_data = data._origin - (spread @ (self._precision @ gap))[..., 0]
-        return self._of(
+        from_data = data.origin - (spread @ (self._precision @ gap))[..., 0]
+        return self.unchecked(
             mean=np.where(diagonal(spread) < self.var / 2, from_data, from_prior), cov=spread
         )
 
     def predictive(self, *, cov: Array) -> Self:
         """The next row: Normal(m, P + Σ)."""
-        return self._of(mean=self.mean, cov=self.cov + cov)
+        return self.unchecked(mean=self.mean, cov=self.cov + cov)
 
     def log_evidence(self, data: Moments, *, cov: Array) -> Array:
         """log p(data), with the mean integrated out: x̄ ~ Normal(m, P + Σ/n)."""

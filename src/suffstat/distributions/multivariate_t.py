@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.base import quietly
+from suffstat.distributions.distribution import quietly
 from suffstat.distributions.elliptical import Elliptical, covariance
 from suffstat.distributions.student_t import StudentT
-from suffstat.numerics.arrays import checked, positive
-from suffstat.numerics.beta_tails import beta_area
-from suffstat.numerics.cholesky import diagonal
-from suffstat.numerics.device import to_host
-from suffstat.numerics.draws import fill_gamma
-from suffstat.numerics.tails import t_log_constant
+from suffstat.linalg.cholesky import diagonal
+from suffstat.runtime.arguments import checked, positive
+from suffstat.runtime.devices import to_host
+from suffstat.special.beta_tails import beta_area
+from suffstat.special.draws import fill_gamma
+from suffstat.special.tails import t_log_constant
 
 _SHRINK = 2.0**-600
 
@@ -49,24 +49,24 @@ class MultivariateT(Elliptical):
         cov = self.scale_matrix * (self.dof / (self.dof - 2))[..., None, None]
         return self._defined(cov, self.dof > 2, "finite covariance", "dof above 2")
 
-    def _coordinates(self) -> StudentT:
+    def coordinates(self) -> StudentT:
         scale = np.sqrt(diagonal(self.scale_matrix))
-        return StudentT._of(loc=self.loc, scale=scale, dof=self.dof[..., None])
+        return StudentT.unchecked(loc=self.loc, scale=scale, dof=self.dof[..., None])
 
     def _given(
         self, centre: Array, matrix: Array, count: int, squared_distance: Array | float
     ) -> Self:
         stretch = np.asarray((self.dof + squared_distance) / (self.dof + count))[..., None, None]
-        return self._of(loc=centre, scale_matrix=matrix * stretch, dof=self.dof + count)
+        return self.unchecked(loc=centre, scale_matrix=matrix * stretch, dof=self.dof + count)
 
     @cached_property
     def _log_constant(self) -> Array:
-        return t_log_constant(self.dof, self.dim) - self._factor.log_determinant / 2
+        return t_log_constant(self.dof, self.dim) - self.factor.log_determinant / 2
 
     def _log_pdf(self, x: Array) -> Array:
         drop = np.log1p(self._squared_distance(x) / self.dof)
         if (drop == np.inf).any():  # The square has overflowed, but the density is still finite.
-            far = np.log(self._factor.quadratic((to_host(x) - self.loc) * _SHRINK) / self.dof)
+            far = np.log(self.factor.quadratic((to_host(x) - self.loc) * _SHRINK) / self.dof)
             drop = np.where(drop == np.inf, far - 2 * np.log(_SHRINK), drop)
         return self._log_constant - (self.dof + self.dim) / 2 * drop
 

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from suffstat._types import Array
 from suffstat.distributions.discrete import Discrete
 from suffstat.errors import UndefinedError
-from suffstat.numerics.arrays import checked, positive
-from suffstat.numerics.beta_tails import beta_area
-from suffstat.numerics.draws import fill_gamma
-from suffstat.numerics.special import deviance, log_growth, log_peak, log_peak_of_counts
+from suffstat.runtime.arguments import checked, positive
+from suffstat.special.beta_tails import beta_area
+from suffstat.special.draws import fill_gamma
+from suffstat.special.log_gamma import deviance, log_growth, log_peak, log_peak_of_counts
 
 
 class NegativeBinomial(Discrete):
@@ -59,8 +59,8 @@ class NegativeBinomial(Discrete):
             raise UndefinedError("a draw is too large for a 64-bit integer")
         return generator.poisson(rates)
 
-    def _over(self, totals: Array) -> Self:
-        return self._of(shape=self.shape, mean=self.mean * totals)
+    def over(self, totals: Array) -> Self:
+        return self.unchecked(shape=self.shape, mean=self.mean * totals)
 
     def to_scipy(self) -> Any:
         """SciPy takes p = shape / (shape + mean), which rounds when the shape is huge."""

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from suffstat._types import Array
-from suffstat.distributions.base import Scalar, chosen_marginal, quietly
+from suffstat.distributions.distribution import Scalar, chosen_marginal, quietly
 from suffstat.distributions.elicit import ends_and_tail
 from suffstat.errors import InputError
-from suffstat.numerics.arrays import checked, positive
-from suffstat.numerics.draws import fill_normal
-from suffstat.numerics.special import LOG_2PI, log_growth, weighted_mean
+from suffstat.runtime.arguments import checked, positive
+from suffstat.special.draws import fill_normal
+from suffstat.special.log_gamma import LOG_2PI, log_growth, weighted_mean
 from suffstat.summaries.moments import Moments
 
 
@@ -108,12 +108,12 @@ class Normal(Scalar):
         """The posterior of the mean: τ′ = τ + nλ, m′ = m + (x̄ − m) nλ / τ′."""
         information = data.n * precision
         gap = data.mean_minus(self.mean[..., None])[..., 0]
-        mean = weighted_mean(self.mean, self.precision, data._origin[..., 0], gap, information)
-        return self._of(mean=mean, precision=self.precision + information)
+        mean = weighted_mean(self.mean, self.precision, data.origin[..., 0], gap, information)
+        return self.unchecked(mean=mean, precision=self.precision + information)
 
     def predictive(self, *, precision: float) -> Self:
         """The next observation: Normal(m, variance 1/λ + 1/τ)."""
-        return self._of(mean=self.mean, var=1 / precision + self.var)
+        return self.unchecked(mean=self.mean, var=1 / precision + self.var)
 
     @quietly
     def log_evidence(self, data: Moments, *, precision: float) -> Array:

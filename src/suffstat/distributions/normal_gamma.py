@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array, Seed
-from suffstat.distributions.base import Parameters, chosen_marginal, quietly
+from suffstat.distributions.distribution import Parameters, chosen_marginal, quietly
 from suffstat.distributions.gamma import Gamma
 from suffstat.distributions.normal import Normal
 from suffstat.distributions.student_t import StudentT
-from suffstat.numerics.arrays import as_floats, checked, positive
-from suffstat.numerics.draws import generator
-from suffstat.numerics.special import log_growth, weighted_mean
+from suffstat.runtime.arguments import checked, generator, positive
+from suffstat.runtime.arrays import as_floats
+from suffstat.special.log_gamma import log_growth, weighted_mean
 from suffstat.summaries.moments import Moments
 
 
@@ -59,11 +59,11 @@ class NormalGamma(Parameters):
 
     @property
     def _precision(self) -> Gamma:
-        return Gamma._of(shape=self.shape, rate=self.rate)
+        return Gamma.unchecked(shape=self.shape, rate=self.rate)
 
     def _t(self, variance_factor: Array) -> StudentT:
         scale = np.sqrt(self.rate) * np.sqrt(variance_factor / self.shape)
-        return StudentT._of(loc=self.mean, scale=scale, dof=2 * self.shape)
+        return StudentT.unchecked(loc=self.mean, scale=scale, dof=2 * self.shape)
 
     def marginal(self, name: str) -> Any:
         """The distribution of "mean" (a StudentT), "precision" (a Gamma) or "sd"."""
@@ -82,7 +82,7 @@ class NormalGamma(Parameters):
     def log_pdf(self, mean: ArrayLike, precision: ArrayLike) -> Array:
         """The joint log density at (mean, precision)."""
         precision = as_floats(precision, "precision")
-        given = Normal._of(mean=self.mean, precision=self.count * precision)
+        given = Normal.unchecked(mean=self.mean, precision=self.count * precision)
         joint = self._precision.log_pdf(precision) + given.log_pdf(mean)
         return np.where((precision <= 0) | (precision == np.inf), -np.inf, joint)[()]
 
@@ -94,7 +94,7 @@ class NormalGamma(Parameters):
         """n draws of the mean and n of the precision that go with them."""
         source = generator(rng)
         precision = self._precision.sample(n, source)
-        noise = Normal._of(mean=0, precision=self.count).sample(n, source)
+        noise = Normal.unchecked(mean=0, precision=self.count).sample(n, source)
         return MeanAndPrecision(self.mean + noise / np.sqrt(precision), precision)
 
     def _squares(self, data: Moments) -> Array:
@@ -104,8 +104,8 @@ class NormalGamma(Parameters):
     def update(self, data: Moments) -> Self:
         """κ′ = κ + n, m′ = m + (x̄ − m) n/κ′, a′ = a + n/2, b′ = b + (S + (x̄ − m)² κn/κ′)/2."""
         gap = data.mean_minus(self.mean[..., None])[..., 0]
-        return self._of(
-            mean=weighted_mean(self.mean, self.count, data._origin[..., 0], gap, data.n),
+        return self.unchecked(
+            mean=weighted_mean(self.mean, self.count, data.origin[..., 0], gap, data.n),
             count=self.count + data.n,
             shape=self.shape + data.n / 2,
             rate=self.rate + self._squares(data) / 2,

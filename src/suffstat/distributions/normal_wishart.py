@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array, Seed
-from suffstat.distributions.base import Parameters, chosen_marginal, quietly
+from suffstat.distributions.distribution import Parameters, chosen_marginal, quietly
 from suffstat.distributions.multivariate_t import MultivariateT
 from suffstat.distributions.normal_gamma import MeanAndPrecision
 from suffstat.distributions.wishart import Wishart, dof_and_scatter
 from suffstat.errors import InputError
-from suffstat.numerics.arrays import as_floats, checked, positive
-from suffstat.numerics.cholesky import Cholesky
-from suffstat.numerics.draws import generator, whole
-from suffstat.numerics.special import LOG_2PI, log_growth, weighted_mean
+from suffstat.linalg.cholesky import Cholesky
+from suffstat.runtime.arguments import checked, generator, positive, whole
+from suffstat.runtime.arrays import as_floats
+from suffstat.special.log_gamma import LOG_2PI, log_growth, weighted_mean
 from suffstat.summaries.moments import Moments
 
 
@@ -50,7 +50,7 @@ class NormalWishart(Parameters):
 
     @cached_property
     def _precision(self) -> Wishart:
-        return Wishart._of(dof=self.dof, scatter=self.scatter)
+        return Wishart.unchecked(dof=self.dof, scatter=self.scatter)
 
     def marginal(self, name: str) -> Any:
         """The distribution of "mean" (a MultivariateT) or of "precision" (a Wishart)."""
@@ -63,7 +63,7 @@ class NormalWishart(Parameters):
     @property
     def mode(self) -> MeanAndPrecision:
         excess = self.dof - self.dim
-        precision = excess[..., None, None] * self._precision._factor.inverted()
+        precision = excess[..., None, None] * self._precision.factor.inverted()
         return MeanAndPrecision(
             self.mean, self._defined(precision, excess >= 0, "mode", "dof of d or more")
         )
@@ -94,7 +94,7 @@ class NormalWishart(Parameters):
         for j in reversed(range(self.dim)):  # Solve Aᵀ z = noise; then L z has the covariance Λ⁻¹.
             noise[..., j] /= triangles[..., j, j]
             noise[..., :j] -= triangles[..., j, :j] * noise[..., j, None]
-        steps = np.einsum("...ij,...j->...i", wishart._factor.lower, noise)
+        steps = np.einsum("...ij,...j->...i", wishart.factor.lower, noise)
         return MeanAndPrecision(
             self.mean + steps / np.sqrt(self.count)[..., None], wishart._squared(triangles)
         )
@@ -103,8 +103,8 @@ class NormalWishart(Parameters):
     def update(self, data: Moments) -> Self:
         """κ′ = κ + n, m′ = m + (x̄ − m) n/κ′, ν′ = ν + n, Ψ′ = Ψ + S + (x̄ − m)(x̄ − m)ᵀ κn/κ′."""
         count, n = self.count[..., None], data.n[..., None]
-        return self._of(
-            mean=weighted_mean(self.mean, count, data._origin, data.mean_minus(self.mean), n),
+        return self.unchecked(
+            mean=weighted_mean(self.mean, count, data.origin, data.mean_minus(self.mean), n),
             count=self.count + data.n,
             dof=self.dof + data.n,
             scatter=self.scatter + data.scatter_about(self.mean, self.count),

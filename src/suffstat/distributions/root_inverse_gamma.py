@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.base import Scalar, quietly
-from suffstat.numerics.arrays import positive
-from suffstat.numerics.draws import fill_gamma
-from suffstat.numerics.special import deviance, log_peak, log_ratio, stirling_error
-from suffstat.numerics.tails import gamma_area, gamma_point, once_each
+from suffstat.distributions.distribution import Scalar, once_each, quietly
+from suffstat.runtime.arguments import positive
+from suffstat.special.draws import fill_gamma
+from suffstat.special.log_gamma import deviance, log_peak, log_ratio, stirling_error
+from suffstat.special.tails import gamma_area, gamma_point
 
 
 class RootInverseGamma(Scalar):

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.base import Scalar, quietly
-from suffstat.numerics.arrays import checked, positive
-from suffstat.numerics.draws import fill_gamma, fill_normal
-from suffstat.numerics.special import log_ratio, patched
-from suffstat.numerics.tails import once_each, t_log_constant, t_point, t_upper
+from suffstat.distributions.distribution import Scalar, once_each, quietly
+from suffstat.runtime.arguments import checked, positive
+from suffstat.special.draws import fill_gamma, fill_normal
+from suffstat.special.log_gamma import log_ratio, patched
+from suffstat.special.tails import t_log_constant, t_point, t_upper
 
 
 class StudentT(Scalar):

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.base import Distribution, chosen_marginal, quietly
+from suffstat.distributions.distribution import Distribution, chosen_marginal, quietly
 from suffstat.distributions.elliptical import covariance
 from suffstat.distributions.multivariate_t import MultivariateT
 from suffstat.errors import InputError
-from suffstat.numerics.arrays import positive
-from suffstat.numerics.cholesky import Cholesky, correlations, diagonal, outer
-from suffstat.numerics.special import LOG_2PI, deviance, log_gamma_step, log_peak, row_sums
+from suffstat.linalg.cholesky import Cholesky, correlations, diagonal, outer
+from suffstat.runtime.arguments import positive
+from suffstat.special.log_gamma import LOG_2PI, deviance, log_gamma_step, log_peak, row_sums
 from suffstat.summaries.moments import Moments
 
 
@@ -51,17 +51,17 @@ class Wishart(Distribution):
         return self.dim, self.dim
 
     @cached_property
-    def _factor(self) -> Cholesky:
+    def factor(self) -> Cholesky:
         return Cholesky(self.scatter)
 
     @property
     def mean(self) -> Array:
-        return self.dof[..., None, None] * self._factor.inverted()
+        return self.dof[..., None, None] * self.factor.inverted()
 
     @property
     def var(self) -> Array:
         """Of each entry."""
-        scale = self._factor.inverted()
+        scale = self.factor.inverted()
         return self.dof[..., None, None] * (scale**2 + outer(diagonal(scale)))
 
     @property
@@ -71,7 +71,7 @@ class Wishart(Distribution):
     @property
     def mode(self) -> Array:
         excess = self.dof - (self.dim + 1)
-        mode = excess[..., None, None] * self._factor.inverted()
+        mode = excess[..., None, None] * self.factor.inverted()
         return self._defined(mode, excess >= 0, "mode", "dof of d + 1 or more")
 
     @property
@@ -88,11 +88,11 @@ class Wishart(Distribution):
             + steps
             + dim * (dim - 1) / 4 * np.log(half / np.pi)
         )
-        return gammas + (dim + 1) / 2 * self._factor.log_determinant
+        return gammas + (dim + 1) / 2 * self.factor.log_determinant
 
     def _log_pdf(self, x: Array) -> Array:
         """By Bartlett's decomposition, each of whose diagonal entries is the root of a Gamma."""
-        lower = self._factor.lower
+        lower = self.factor.lower
         factor = Cholesky(lower.mT @ x @ lower, thin=0.0)
         squares = np.square(factor.lower).reshape(*factor.lower.shape[:-2], -1)
         on_diagonal = squares[..., :: self.dim + 1].copy()
@@ -116,7 +116,7 @@ class Wishart(Distribution):
         return triangles
 
     def _squared(self, triangles: Array) -> Array:
-        roots = self._factor.inverse.mT @ triangles
+        roots = self.factor.inverse.mT @ triangles
         product = roots @ roots.mT
         return (product + product.mT) / 2
 
@@ -131,11 +131,13 @@ class Wishart(Distribution):
     def _t(self, centre: Array, variance_factor: Array | float) -> MultivariateT:
         dof = self.dof - (self.dim - 1)
         matrix = self.scatter * np.asarray(variance_factor / dof)[..., None, None]
-        return MultivariateT._of(loc=centre, scale_matrix=matrix, dof=dof)
+        return MultivariateT.unchecked(loc=centre, scale_matrix=matrix, dof=dof)
 
     def update(self, data: Moments, *, mean: Array) -> Self:
         """The posterior of the precision: ν′ = ν + n, Ψ′ = Ψ + Σ(x − μ)(x − μ)ᵀ."""
-        return self._of(dof=self.dof + data.n, scatter=self.scatter + data.scatter_about(mean))
+        return self.unchecked(
+            dof=self.dof + data.n, scatter=self.scatter + data.scatter_about(mean)
+        )
 
     def predictive(self, *, mean: Array) -> MultivariateT:
         """The next row: t(loc μ, scale matrix Ψ/(ν − d + 1), dof ν − d + 1)."""
@@ -148,9 +150,9 @@ class Wishart(Distribution):
     @quietly
     def _log_evidence_of(self, n: Array, squares: Array) -> Array:
         """ln Γ_d(ν′/2) − ln Γ_d(ν/2) + (ν/2) ln|Ψ| − (ν′/2) ln|Ψ′| − (nd/2) ln π."""
-        step, growth = n[..., None] / 2, self._factor.log_growth(squares)
+        step, growth = n[..., None] / 2, self.factor.log_growth(squares)
         precision = (
-            np.log(2 * (self._halves + step)).sum(axis=-1) - self._factor.log_determinant - growth
+            np.log(2 * (self._halves + step)).sum(axis=-1) - self.factor.log_determinant - growth
         )
         gammas = log_gamma_step(self._halves, step).sum(axis=-1)
         return gammas + n / 2 * (precision - self.dim * LOG_2PI) - self.dof / 2 * growth

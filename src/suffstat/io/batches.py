@@ -10,7 +10,6 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError
-from suffstat.io.grouping import key_arrays, relabelled
 from suffstat.io.request import NO_NAMES, Names, Request
 from suffstat.io.sources import (
     are_paths,
@@ -22,12 +21,13 @@ from suffstat.io.sources import (
     tables,
 )
 from suffstat.io.tables import Table
-from suffstat.numerics.arrays import as_array, as_numbers
-from suffstat.numerics.codes import Codes, encode, encode_rows
-from suffstat.numerics.device import detached, is_foreign
-from suffstat.numerics.jit import frozen
-from suffstat.numerics.limits import check_room
-from suffstat.summaries.indexed import check_in_step, is_pandas
+from suffstat.keys.codes import Codes, encode, encode_rows
+from suffstat.keys.key_arguments import key_arrays, relabelled
+from suffstat.keys.pandas_labels import check_in_step, is_pandas
+from suffstat.runtime.arrays import as_array, as_numbers
+from suffstat.runtime.compiling import frozen
+from suffstat.runtime.devices import detached, is_foreign
+from suffstat.runtime.limits import check_room
 from suffstat.summaries.summary import row_weights
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Batch:
 
     def original(self) -> pl.DataFrame:
         """These rows as the user had them, with any keys that were passed beside them."""
-        from suffstat.numerics.frames import rows_of
+        from suffstat.runtime.polars_pool import rows_of
 
         assert self.table is not None
         frame = self.table.original(self.rows)
@@ -121,8 +121,8 @@ class _Cutter:
     def _keys(self, table: Table, rows: slice) -> Codes | None:
         if not self.keys and not table.names.by:
             return None
-        from suffstat.numerics.frames import each_column
-        from suffstat.summaries.keys import tidy
+        from suffstat.keys.matching import tidy
+        from suffstat.runtime.polars_pool import each_column
 
         columns = {str(name): table.labels(name, rows) for name in table.names.by or ()}
         columns |= {name: keys[self.before :][rows] for name, keys in self.keys.items()}

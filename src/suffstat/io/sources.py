@@ -5,11 +5,12 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from suffstat.io.file import File
-from suffstat.io.frames import frame_table
+from suffstat.io.files.file import File
+from suffstat.io.memory.array_table import ArrayTable
+from suffstat.io.memory.frames import frame_table
 from suffstat.io.request import Request, match
-from suffstat.io.tables import ArrayTable, Table
-from suffstat.summaries.indexed import is_pandas
+from suffstat.io.tables import Table
+from suffstat.keys.pandas_labels import is_pandas
 
 Reader = Callable[[Any, Request], Iterable[Table]]
 _TABLES = (".csv", ".tsv", ".gz", ".parquet", ".jsonl", ".ndjson", ".xlsx", ".npy")
@@ -74,8 +75,8 @@ def _following(items: Iterable[Any], request: Request, read: Reader) -> Iterator
 
 
 def _of_files(sources: Iterable[Any], request: Request) -> Iterator[Table]:
-    from suffstat.io.files import expand, read_file
-    from suffstat.io.text_table import batched
+    from suffstat.io.files.formats import expand, read_file
+    from suffstat.io.files.text.text_table import batched
 
     files = (file for source in sources for file in expand(File.of(source)))
     return batched(_following(files, request, read_file))

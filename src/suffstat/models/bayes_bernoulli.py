@@ -9,13 +9,13 @@ from suffstat._types import Array
 from suffstat.distributions.beta import Beta
 from suffstat.distributions.beta_binomial import BetaBinomial
 from suffstat.io.batches import Batch
-from suffstat.models.base import Backend, Missing
-from suffstat.models.counted import CountModel
-from suffstat.models.pooling.shares import pool_shares
-from suffstat.numerics.arrays import checked, single
-from suffstat.numerics.gaps import Gaps
-from suffstat.numerics.totals import COUNT, MISSING, REST, sum_counts
+from suffstat.models.core.counted import CountModel
+from suffstat.models.core.model import Backend, Missing
+from suffstat.models.core.pooling import families as pooling
+from suffstat.runtime.arguments import checked, single
+from suffstat.runtime.gaps import Gaps
 from suffstat.summaries.counts import Counts
+from suffstat.summaries.kernels.count_sums import COUNT, MISSING, REST, sum_counts
 
 _OUTCOMES = (0, 1)
 
@@ -37,7 +37,7 @@ class BayesBernoulli(CountModel):
     def __init__(
         self, prior: Beta | Literal["empirical"] | None = None, *, missing: Missing = "skip"
     ) -> None:
-        super().__init__(Beta._of(alpha=1, beta=1) if prior is None else prior, Beta, missing)
+        super().__init__(Beta.unchecked(alpha=1, beta=1) if prior is None else prior, Beta, missing)
 
     def fit(
         self,
@@ -90,7 +90,7 @@ class BayesBernoulli(CountModel):
     def predictive_for(self, *, trials: ArrayLike) -> BetaBinomial:
         """The number of successes in so many further trials."""
         predictive: BetaBinomial = self.predictive
-        return predictive._over(checked(trials, "trials", "a whole number of 0 or more"))
+        return predictive.over(checked(trials, "trials", "a whole number of 0 or more"))
 
     def _summarise(self, batch: Batch, gaps: Gaps) -> Counts:
         sums = sum_counts(batch.values, batch.totals, batch.weights, batch.keys, "trials")
@@ -99,13 +99,11 @@ class BayesBernoulli(CountModel):
 
     def _accept(self, summary: Counts) -> Counts:
         super()._accept(summary)
-        return summary._over(_OUTCOMES, closed=True)
+        return summary.over(_OUTCOMES, closed=True)
 
-    def _pool(self, data: Counts) -> tuple[Beta, Beta]:
-        prior, posterior = (
-            Beta._of(alpha=x[..., 1], beta=x[..., 0]) for x in pool_shares(data.counts)
-        )
-        return prior, posterior
+    def _pool(self, data: Counts) -> pooling.Pooled[Beta]:
+        prior, posterior, notes = pooling.pool_shares(data.counts)
+        return pooling.Pooled(prior.marginal(1), posterior.marginal(1), notes)
 
     def log_bayes_factor(self, null: float) -> Array:
         """The log evidence for this model over that for the fixed probability `null`."""

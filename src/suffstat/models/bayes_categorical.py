@@ -10,13 +10,13 @@ from suffstat._types import Array
 from suffstat.distributions.categorical import Categorical, probabilities
 from suffstat.distributions.dirichlet import Dirichlet
 from suffstat.errors import InputError, NotFittedError, UndefinedError
-from suffstat.models.base import Missing
-from suffstat.models.conjugate import Conjugate
-from suffstat.models.labelled import LabelModel
-from suffstat.models.pooling.shares import pool_shares
-from suffstat.summaries.categories import declared, label_array
+from suffstat.keys.categories import declared, label_array
+from suffstat.keys.pandas_labels import in_order
+from suffstat.models.core.conjugate import Conjugate
+from suffstat.models.core.labelled import LabelModel
+from suffstat.models.core.model import Missing
+from suffstat.models.core.pooling import families as pooling
 from suffstat.summaries.counts import Counts
-from suffstat.summaries.indexed import in_order
 
 
 class BayesCategorical(LabelModel, Conjugate):
@@ -37,7 +37,7 @@ class BayesCategorical(LabelModel, Conjugate):
         missing: Missing = "skip",
     ) -> None:
         super().__init__(
-            Dirichlet._of(concentration=[1]) if prior is None else prior, Dirichlet, missing
+            Dirichlet.unchecked(concentration=[1]) if prior is None else prior, Dirichlet, missing
         )
         self._categories = None if categories is None else declared(categories)
         if self._categories:
@@ -61,20 +61,20 @@ class BayesCategorical(LabelModel, Conjugate):
 
     def _accept(self, summary: Counts) -> Counts:
         summary = super()._accept(Conjugate._accept(self, summary))
-        if self._size > 1 and not summary._closed:
+        if self._size > 1 and not summary.closed:
             known = self._state.ledger and self._state.ledger.first.summary
             if not known:
                 raise InputError(
                     "a prior with a value for each category needs them in order: pass categories="
                 )
-            summary = summary._over(known._labels, closed=True)
-        self._check_size(len(summary._labels))
+            summary = summary.over(known.labels, closed=True)
+        self._check_size(len(summary.labels))
         return summary
 
     @property
-    def _labels(self) -> tuple[Any, ...]:
+    def labels(self) -> tuple[Any, ...]:
         if self._state.ledger:
-            return tuple(self.summary._labels)
+            return tuple(self.summary.labels)
         if self._categories is None and self._size == 1:
             raise NotFittedError("there are no categories yet; fit some data, or pass categories=")
         return self._categories or tuple(range(1, self._size + 1))
@@ -82,25 +82,24 @@ class BayesCategorical(LabelModel, Conjugate):
     @property
     def categories(self) -> Array:
         """The labels, in the order of the posterior's concentrations."""
-        return label_array(self._labels)
+        return label_array(self.labels)
 
     def _stated_prior(self) -> Dirichlet:
         if self._state.ledger is None and self._categories is None:
-            return Dirichlet._of(**self._prior.parameters)
-        if not self._labels:
+            return Dirichlet.unchecked(**self._prior.parameters)
+        if not self.labels:
             raise UndefinedError("no usable rows have been seen, so there are no categories")
-        return Dirichlet._of(
-            concentration=np.broadcast_to(self._prior.concentration, len(self._labels))
+        return Dirichlet.unchecked(
+            concentration=np.broadcast_to(self._prior.concentration, len(self.labels))
         )
 
     def _predict(self, belief: Dirichlet) -> Categorical:
-        return Categorical._of(prob=belief.predictive().prob, categories=self._labels)
+        return Categorical.unchecked(prob=belief.predictive().prob, categories=self.labels)
 
-    def _pool(self, data: Counts) -> tuple[Dirichlet, Dirichlet]:
-        if len(data._labels) < 2:
+    def _pool(self, data: Counts) -> pooling.Pooled[Dirichlet]:
+        if len(data.labels) < 2:
             raise UndefinedError("prior='empirical' needs two or more categories")
-        prior, posterior = (Dirichlet._of(concentration=x) for x in pool_shares(data.counts))
-        return prior, posterior
+        return pooling.pool_shares(data.counts)
 
     def _check_evidence(self) -> None:
         if not self._is_closed:
@@ -114,10 +113,10 @@ class BayesCategorical(LabelModel, Conjugate):
 
         `null` is "uniform", a vector in the order of `categories`, or a mapping from labels.
         """
-        size = len(self._labels)
-        null = in_order(null, self._labels, "null")
+        size = len(self.labels)
+        null = in_order(null, self.labels, "null")
         if isinstance(null, Mapping):
-            null = Counts.from_counts(null, self._labels).counts
+            null = Counts.from_counts(null, self.labels).counts
         prob = probabilities(
             np.full(size, 1 / size) if isinstance(null, str) and null == "uniform" else null, "null"
         )
@@ -126,7 +125,7 @@ class BayesCategorical(LabelModel, Conjugate):
         return self._log_bayes_factor(prob)
 
     def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
-        labels, shares = self._labels, self.posterior._marginals
+        labels, shares = self.labels, self.posterior.marginals
         lower, upper = shares.interval(level) if len(labels) > 1 else (np.nan, np.nan)
         counts = self.summary.counts if self._state.ledger else 0.0
         return {"category": labels}, {

@@ -6,21 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.base import quietly
+from suffstat.distributions.distribution import quietly
 from suffstat.distributions.elliptical import covariance
 from suffstat.distributions.multivariate_normal import MultivariateNormal
 from suffstat.distributions.normal_wishart import NormalWishart
 from suffstat.distributions.wishart import Wishart
 from suffstat.errors import InputError, listing
 from suffstat.io.batches import Batch
-from suffstat.models.base import Faults, Missing
-from suffstat.models.conjugate import Conjugate
-from suffstat.models.multivariate import RowModel
-from suffstat.numerics.arrays import checked
-from suffstat.numerics.cholesky import Cholesky, diagonal
-from suffstat.numerics.gaps import Gaps
-from suffstat.numerics.jit import frozen
-from suffstat.summaries.indexed import labels_of
+from suffstat.keys.pandas_labels import labels_of
+from suffstat.linalg.cholesky import Cholesky, diagonal
+from suffstat.models.core.conjugate import Conjugate
+from suffstat.models.core.model import Faults, Missing
+from suffstat.models.core.multivariate import RowModel
+from suffstat.runtime.arguments import checked
+from suffstat.runtime.compiling import frozen
+from suffstat.runtime.gaps import Gaps
 from suffstat.summaries.moments import Moments
 
 
@@ -95,17 +95,17 @@ class BayesMultivariateNormal(RowModel, Conjugate):
     def _improper(self) -> Any:
         zeros = np.zeros((self.summary.dim,) * 2)
         if "mean" in self._known:
-            return Wishart._of(dof=0, scatter=zeros)
+            return Wishart.unchecked(dof=0, scatter=zeros)
         return (
             None
             if self._known
-            else NormalWishart._of(mean=zeros[0], count=0, dof=-1, scatter=zeros)
+            else NormalWishart.unchecked(mean=zeros[0], count=0, dof=-1, scatter=zeros)
         )
 
     @quietly
     def _update(self, prior: Any, data: Moments) -> Any:
         if prior is None:  # A flat prior has no covariance to write down.
-            return MultivariateNormal._of(
+            return MultivariateNormal.unchecked(
                 mean=data.mean, cov=self._known["cov"] / data.n[..., None, None]
             )
         return super()._update(prior, data)
@@ -133,14 +133,14 @@ class BayesMultivariateNormal(RowModel, Conjugate):
 
     def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
         posterior, known = self.posterior, self._known
-        each = self.predictive._coordinates()
+        each = self.predictive.coordinates()
         low, high = each.interval(level)
         blank = 0 * each.mode  # NaN for a group with no answer.
         if "mean" in known:
             mean = lower = upper = known["mean"] + blank
         else:
             mean = posterior.mean
-            lower, upper = posterior.marginal("mean")._coordinates().interval(level)
+            lower, upper = posterior.marginal("mean").coordinates().interval(level)
         cov = known["cov"] if "cov" in known else posterior.scatter / posterior.dof[..., None, None]
         columns = {
             "mean": mean,

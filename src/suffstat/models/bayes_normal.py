@@ -9,12 +9,10 @@ from suffstat.distributions.gamma import Gamma
 from suffstat.distributions.normal import Normal
 from suffstat.distributions.normal_gamma import NormalGamma
 from suffstat.errors import InputError
-from suffstat.models.base import Faults, Missing
-from suffstat.models.conjugate import Conjugate
-from suffstat.models.pooling.means import pool_means, pool_means_and_precisions
-from suffstat.models.pooling.profile import need_groups
-from suffstat.models.pooling.rates import of_squares, pool_rates
-from suffstat.numerics.arrays import single
+from suffstat.models.core.conjugate import Conjugate
+from suffstat.models.core.model import Faults, Missing
+from suffstat.models.core.pooling import families as pooling
+from suffstat.runtime.arguments import single
 from suffstat.summaries.moments import Moments
 
 
@@ -64,39 +62,14 @@ class BayesNormal(Conjugate):
     def _accept(self, summary: Moments) -> Moments:
         if summary.dim != 1:
             raise InputError(f"a BayesNormal takes one column, but the summary has {summary.dim}")
-        return super()._accept(summary)  # type: ignore[no-any-return]
+        return super()._accept(summary)
 
-    def _stuck(self, data: Moments) -> Array:
-        """The groups with no spread but rounding, which would make the evidence unbounded."""
-        rounding = data.n * (2e-15 * data._origin[..., 0]) ** 2
-        if "mean" in self._known:
-            return (data.n > 0) & (data.scatter_about(self._known["mean"])[..., 0, 0] <= rounding)
-        return (data.n > 1) & (data.scatter[..., 0, 0] <= rounding) & (not self._known)
-
-    def _pool(self, data: Moments) -> tuple[Any, Any]:
+    def _pool(self, data: Moments) -> pooling.Pooled[Any]:
         if "precision" in self._known:
-            return pool_means(data, self._known["precision"])
-        used = (data.n > 0) & ~self._stuck(data)
-        if not self._known:
-            return pool_means_and_precisions(data, used)
-        need_groups(int(used.sum()), "whose values vary")
-        return pool_rates(
-            data.n / 2, data.scatter_about(self._known["mean"])[:, 0, 0] / 2, used, of_squares
-        )
-
-    def _remarks(self) -> Faults:
-        if not self._pools:
-            return []
-        data, posterior = self.summary, self.posterior
-        stuck = [(self._stuck(data), "no spread, so it had no part in choosing the prior")]
+            return pooling.pool_means(data, self._known["precision"])
         if "mean" in self._known:
-            return stuck
-        apart = (
-            posterior.precision == data.n * self._known["precision"]
-            if self._known
-            else posterior.count == data.n
-        )
-        return [*stuck, (apart, "too far from the others for its mean to be pooled with theirs")]
+            return pooling.pool_precisions(data, self._known["mean"])
+        return pooling.pool_means_and_precisions(data)
 
     def _estimand(self) -> Any:
         return self.posterior.marginal("mean")
@@ -113,10 +86,10 @@ class BayesNormal(Conjugate):
 
     def _improper(self) -> Any:
         if "precision" in self._known:
-            return Normal._of(mean=0, precision=0)
+            return Normal.unchecked(mean=0, precision=0)
         if "mean" in self._known:
-            return Gamma._of(shape=0, rate=0)
-        return NormalGamma._of(mean=0, count=0, shape=-0.5, rate=0)
+            return Gamma.unchecked(shape=0, rate=0)
+        return NormalGamma.unchecked(mean=0, count=0, shape=-0.5, rate=0)
 
     def _needs(self, data: Moments) -> Faults:
         remedy = "; add data, or pass prior="

@@ -8,12 +8,11 @@ from suffstat._types import Array
 from suffstat.distributions.gamma import Gamma
 from suffstat.distributions.negative_binomial import NegativeBinomial
 from suffstat.io.batches import Batch
-from suffstat.models.base import Backend, Faults, Missing
-from suffstat.models.counted import CountModel
-from suffstat.models.pooling.profile import need_groups
-from suffstat.models.pooling.rates import of_counts, pool_rates
-from suffstat.numerics.arrays import checked, single
-from suffstat.numerics.gaps import Gaps
+from suffstat.models.core.counted import CountModel
+from suffstat.models.core.model import Backend, Faults, Missing
+from suffstat.models.core.pooling import families as pooling
+from suffstat.runtime.arguments import checked, single
+from suffstat.runtime.gaps import Gaps
 from suffstat.summaries.events import Events
 
 
@@ -87,22 +86,20 @@ class BayesPoisson(CountModel):
     def predictive_for(self, *, exposure: ArrayLike) -> NegativeBinomial:
         """The number of events over so much further exposure, all at one unknown rate."""
         predictive: NegativeBinomial = self.predictive
-        return predictive._over(checked(exposure, "exposure", "finite and not negative"))
+        return predictive.over(checked(exposure, "exposure", "finite and not negative"))
 
     def _summarise(self, batch: Batch, gaps: Gaps) -> Events:
-        return Events._gather(batch.values, batch.totals, batch.weights, batch.keys)
+        return Events.gather(batch.values, batch.totals, batch.weights, batch.keys)
 
     def log_bayes_factor(self, null: float) -> Array:
         """The log evidence for this model, with a proper prior, over that for the rate `null`."""
         return self._log_bayes_factor(single(null, "null", "positive and finite"))
 
-    def _pool(self, data: Events) -> tuple[Gamma, Gamma]:
-        used = data.exposure > 0
-        need_groups(int(used.sum()), "with exposure")
-        return pool_rates(data.events, data.exposure, used, of_counts)
+    def _pool(self, data: Events) -> pooling.Pooled[Gamma]:
+        return pooling.pool_rates(data.events, data.exposure)
 
     def _improper(self) -> Gamma:
-        return Gamma._of(shape=0.5, rate=0)
+        return Gamma.unchecked(shape=0.5, rate=0)
 
     def _needs(self, data: Events) -> Faults:
         return [(data.exposure == 0, "no usable rows with any exposure; add data, or pass prior=")]

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from suffstat._types import Array, Seed
 from suffstat.distributions.categorical import Categorical, probabilities
 from suffstat.errors import InputError
-from suffstat.models.base import Missing
-from suffstat.models.labelled import LabelModel
-from suffstat.models.learning import check_missing
-from suffstat.models.state import result
-from suffstat.numerics.draws import generator, whole
-from suffstat.numerics.limits import check_room
-from suffstat.summaries.indexed import in_order
+from suffstat.keys.pandas_labels import in_order
+from suffstat.models.core.labelled import LabelModel
+from suffstat.models.core.learning import check_missing
+from suffstat.models.core.model import Missing
+from suffstat.models.core.state import result
+from suffstat.runtime.arguments import generator, whole
+from suffstat.runtime.limits import check_room
 
 
 class Dice(LabelModel):
@@ -50,9 +50,7 @@ class Dice(LabelModel):
         return {"n_faces": self.n_faces}
 
     def _described(self) -> dict[str, Any]:
-        return (
-            {"n_faces": len(self.summary._labels)} if self._state.ledger else super()._described()
-        )
+        return {"n_faces": len(self.summary.labels)} if self._state.ledger else super()._described()
 
     @result
     def distribution(self) -> Categorical:
@@ -66,8 +64,8 @@ class Dice(LabelModel):
             self._answered()
             with np.errstate(invalid="ignore"):
                 prob = self.summary.counts / self.summary.n[..., None]
-        faces = self.summary._labels if state.ledger else range(1, len(prob) + 1)
-        return Categorical._of(prob=prob, categories=faces)
+        faces = self.summary.labels if state.ledger else range(1, len(prob) + 1)
+        return Categorical.unchecked(prob=prob, categories=faces)
 
     @property
     def _next(self) -> Categorical:
@@ -87,7 +85,7 @@ class Dice(LabelModel):
         """Use these probabilities, in the order of `faces`, until the next fit or update."""
         if self._keys is not None:
             raise InputError("cannot set the probabilities of a model with groups")
-        faces = self.summary._labels if self._state.ledger else self._faces
+        faces = self.summary.labels if self._state.ledger else self._faces
         values = probabilities(in_order(prob, faces or range(1, np.size(prob) + 1), "prob"), "prob")
         if values.shape != (size := len(faces or values),):
             raise InputError(f"prob must have shape ({size},), not {values.shape}")
@@ -102,4 +100,4 @@ class Dice(LabelModel):
 
     def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
         counts = self.summary.counts if self._state.ledger else 0.0
-        return {"face": self.distribution._labels}, {"count": counts, "prob": self.prob}
+        return {"face": self.distribution.labels}, {"count": counts, "prob": self.prob}

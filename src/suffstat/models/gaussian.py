@@ -10,15 +10,15 @@ from suffstat.distributions.elliptical import covariance
 from suffstat.distributions.multivariate_normal import MultivariateNormal
 from suffstat.errors import InputError, UndefinedError
 from suffstat.io.request import Request
-from suffstat.models.base import Faults, Missing
-from suffstat.models.estimator import Estimator
-from suffstat.models.multivariate import RowModel
-from suffstat.models.state import result
-from suffstat.numerics.arrays import as_array, checked, single
-from suffstat.numerics.cholesky import correlations
-from suffstat.numerics.draws import whole
-from suffstat.numerics.limits import check_room
-from suffstat.summaries.indexed import in_order
+from suffstat.keys.pandas_labels import in_order
+from suffstat.linalg.cholesky import correlations
+from suffstat.models.core.estimator import Estimator
+from suffstat.models.core.model import Faults, Missing
+from suffstat.models.core.multivariate import RowModel
+from suffstat.models.core.state import result
+from suffstat.runtime.arguments import checked, single, whole
+from suffstat.runtime.arrays import as_array
+from suffstat.runtime.limits import check_room
 from suffstat.summaries.moments import Moments
 
 
@@ -100,7 +100,7 @@ class Gaussian(Estimator, RowModel):
                 raise UndefinedError("no usable rows have been seen")
             with np.errstate(all="ignore"):
                 mean, cov = data.mean, self._shrunk(data.scatter / data.n[..., None, None], data.n)
-        return MultivariateNormal._of(**{"mean": mean, "cov": cov, **self._state.given})
+        return MultivariateNormal.unchecked(**{"mean": mean, "cov": cov, **self._state.given})
 
     def _shrunk(self, cov: Array, n: Array) -> Array:
         if not self.shrinkage:
@@ -149,7 +149,7 @@ class Gaussian(Estimator, RowModel):
         )
 
     def _faults(self) -> Faults:
-        singular = ~self.distribution._factor.full_rank
+        singular = ~self.distribution.factor.full_rank
         return [
             *super()._faults(),
             (singular, "the covariance is singular, so there is no density"),
@@ -162,13 +162,13 @@ class Gaussian(Estimator, RowModel):
     @result
     def _next(self) -> MultivariateNormal:
         normal = self.distribution
-        if normal.batch_shape or normal._factor.full_rank:
+        if normal.batch_shape or normal.factor.full_rank:
             return normal
         advice = "drop one of them"
         if "cov" not in self._state.given:
             advice = "add rows, or " * bool(self.n <= normal.dim) + advice
             advice += ", or use Gaussian(shrinkage='oas')" * bool(normal.var.all())
-        cause = normal._factor.fault(self._state.names.columns)
+        cause = normal.factor.fault(self._state.names.columns)
         raise UndefinedError(
             f"the covariance is singular, so there is no density: {cause}; {advice}"
         )

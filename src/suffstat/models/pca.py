@@ -12,18 +12,18 @@ from suffstat.errors import InputError, NotFittedError, UndefinedError
 from suffstat.io.batches import Batch, read, read_whole
 from suffstat.io.request import Request
 from suffstat.io.sources import can_reread
-from suffstat.models import axes
-from suffstat.models.axes import Axes
-from suffstat.models.base import Faults, Missing
-from suffstat.models.estimator import Transformer
-from suffstat.models.learning import need_rows
-from suffstat.models.scoring import Scorer
-from suffstat.models.state import State, result
-from suffstat.numerics.affine import Affine, Residuals
-from suffstat.numerics.arrays import checked
-from suffstat.numerics.gaps import refuse_infinite
-from suffstat.numerics.jit import frozen
-from suffstat.summaries.indexed import in_order
+from suffstat.keys.pandas_labels import in_order
+from suffstat.linalg.affine import Affine, Residuals
+from suffstat.models.core import axes
+from suffstat.models.core.axes import Axes
+from suffstat.models.core.estimator import Transformer
+from suffstat.models.core.learning import need_rows
+from suffstat.models.core.model import Faults, Missing
+from suffstat.models.core.scoring import Scorer
+from suffstat.models.core.state import State, result
+from suffstat.runtime.arguments import checked
+from suffstat.runtime.compiling import frozen
+from suffstat.runtime.gaps import refuse_infinite
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.summary import Summary
 
@@ -282,7 +282,7 @@ class PCA(Transformer, Scorer):
 
     def _transform_frames(self, data: Any, columns: Any) -> Iterator[Any]:
         """Each batch, with its scores in place of the columns that they come from."""
-        from suffstat.models.report import beside, numbers
+        from suffstat.models.core.report import beside, numbers
 
         for batch in read(data, self._asking(columns)._replace(keep=True)):
             with batch.locating():

@@ -4,9 +4,9 @@ Each function draws on `ax=` (an array of axes, where it has several panels) or 
 returns that figure, and never shows it. `data` is whatever `fit` takes.
 """
 
-from suffstat.plot.categories import bars
 from suffstat.plot.densities import distribution, posterior, predictive
 from suffstat.plot.groups import comparison, intervals, pooling
+from suffstat.plot.label_bars import bars
 from suffstat.plot.natural import model
 from suffstat.plot.principal import components, explained_variance, reconstructions, scores
 from suffstat.plot.regions import ellipses

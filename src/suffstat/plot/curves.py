@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from suffstat._types import Array
-from suffstat.distributions.base import quietly
 from suffstat.distributions.discrete import Discrete
+from suffstat.distributions.distribution import quietly
 from suffstat.plot.canvas import BLUE, PALE, Entry, number_axis
 from suffstat.plot.inputs import percent
 from suffstat.plot.spans import Span, frame, span, support, union

@@ -7,22 +7,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from suffstat._types import Array
-from suffstat.distributions.base import Scalar
 from suffstat.distributions.categorical import Categorical
 from suffstat.distributions.discrete import Discrete
+from suffstat.distributions.distribution import Scalar
 from suffstat.errors import InputError
 from suffstat.models.bayes_categorical import BayesCategorical
 from suffstat.models.bayes_multivariate_normal import BayesMultivariateNormal
 from suffstat.models.dice import Dice
 from suffstat.models.gaussian import Gaussian
-from suffstat.numerics.arrays import checked_level
 from suffstat.plot.canvas import GREY, Entry, heading, legend, panel
-from suffstat.plot.categories import bars, categorical
 from suffstat.plot.curves import beyond, curve, data_span, finish, histogram, rows_beyond, shade
 from suffstat.plot.inputs import Rows, column_name, read_rows, require
+from suffstat.plot.label_bars import bars, categorical
 from suffstat.plot.parameters import ONE_COLUMN, described, marginal
 from suffstat.plot.regions import ellipses
 from suffstat.plot.spans import Span, frame, span, union
+from suffstat.runtime.arguments import checked_level
 
 _MOST_TOTALS = 200
 
@@ -85,13 +85,13 @@ def for_totals(next_one: Any, rows: Rows | None) -> tuple[Any, Array | None]:
         return next_one, None
     totals, which = np.unique(rows.totals, return_inverse=True)
     if len(totals) == 1:
-        return next_one._over(totals[0]), None
+        return next_one.over(totals[0]), None
     shares = np.bincount(which, rows.weights) / rows.weights.sum()
     if len(totals) > _MOST_TOTALS:  # Evenly spaced quantiles stand for the rest.
         areas = (np.arange(_MOST_TOTALS) + 0.5) / _MOST_TOTALS
         totals = totals[np.searchsorted(shares.cumsum(), areas)]
         shares = np.full(_MOST_TOTALS, 1 / _MOST_TOTALS)
-    return next_one._over(totals), shares
+    return next_one.over(totals), shares
 
 
 def predictive_span(next_one: Any, rows: Rows | None) -> Span:

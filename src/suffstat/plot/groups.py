@@ -7,8 +7,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from suffstat.errors import InputError
-from suffstat.numerics.arrays import checked_level
-from suffstat.numerics.draws import whole
 from suffstat.plot.canvas import (
     BLUE,
     COLOURS,
@@ -27,6 +25,7 @@ from suffstat.plot.inputs import percent, require
 from suffstat.plot.parameters import ONE_COLUMN, centre, described, marginal, raw_estimates
 from suffstat.plot.selection import answered, group_names, key_name, largest
 from suffstat.plot.spans import Span, frame, span, union
+from suffstat.runtime.arguments import checked_level, whole
 
 
 def intervals(model: Any, level: float = 0.95, most: int = 30, *, ax: Any = None) -> Figure:

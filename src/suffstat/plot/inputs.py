@@ -9,9 +9,9 @@ from suffstat.errors import CellError, InputError
 from suffstat.io.batches import Batch, read
 from suffstat.io.request import Request
 from suffstat.io.sources import can_reread
-from suffstat.models.counted import CountModel
-from suffstat.numerics.gaps import checked_weights
-from suffstat.numerics.totals import sum_counts
+from suffstat.models.core.counted import CountModel
+from suffstat.runtime.gaps import checked_weights
+from suffstat.summaries.kernels.count_sums import sum_counts
 from suffstat.summaries.summary import Summary
 
 

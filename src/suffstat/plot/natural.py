@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from suffstat.models.base import Model
-from suffstat.models.labelled import LabelModel
-from suffstat.models.multivariate import RowModel
+from suffstat.models.core.labelled import LabelModel
+from suffstat.models.core.model import Model
+from suffstat.models.core.multivariate import RowModel
 from suffstat.models.pca import PCA
-from suffstat.numerics.arrays import checked_level
-from suffstat.plot.categories import bars
 from suffstat.plot.densities import posterior, predictive
 from suffstat.plot.groups import intervals
 from suffstat.plot.inputs import require
+from suffstat.plot.label_bars import bars
 from suffstat.plot.principal import components, explained_variance, scores
 from suffstat.plot.regions import ellipses
+from suffstat.runtime.arguments import checked_level
 
 
 def model(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.distributions.base import chosen_marginal, quietly
+from suffstat.distributions.distribution import chosen_marginal, quietly
 from suffstat.distributions.student_t import StudentT
 from suffstat.models.bayes_bernoulli import BayesBernoulli
 from suffstat.models.bayes_normal import BayesNormal

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from suffstat._types import Array
 from suffstat.errors import InputError, UndefinedError
 from suffstat.models.pca import PCA
-from suffstat.numerics.draws import whole
 from suffstat.plot.canvas import (
     BLUE,
     LITERAL,
@@ -24,6 +23,7 @@ from suffstat.plot.canvas import (
     shortened,
 )
 from suffstat.plot.inputs import read_rows, require
+from suffstat.runtime.arguments import whole
 
 _MOST_BARS = 60
 _ACROSS = 6

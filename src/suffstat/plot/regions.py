@@ -8,16 +8,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from suffstat._types import Array
-from suffstat.distributions.base import quietly
+from suffstat.distributions.distribution import quietly
 from suffstat.distributions.multivariate_t import MultivariateT
 from suffstat.errors import InputError
 from suffstat.io.request import match
+from suffstat.linalg.cholesky import correlations
 from suffstat.models.bayes_multivariate_normal import BayesMultivariateNormal
-from suffstat.models.conjugate import Conjugate
+from suffstat.models.core.conjugate import Conjugate
 from suffstat.models.gaussian import Gaussian
-from suffstat.numerics.arrays import checked_level
-from suffstat.numerics.cholesky import correlations
-from suffstat.numerics.draws import whole
 from suffstat.plot.canvas import COLOURS, GREY, Entry, cloud, heading, legend, number_axis, panels
 from suffstat.plot.curves import (
     Drawn,
@@ -32,6 +30,7 @@ from suffstat.plot.curves import (
 from suffstat.plot.inputs import Rows, percent, read_rows, require
 from suffstat.plot.selection import group_names, key_name, largest
 from suffstat.plot.spans import Span, span, union
+from suffstat.runtime.arguments import checked_level, whole
 
 _ANGLES = np.linspace(0, 2 * np.pi, 241)
 
@@ -65,9 +64,9 @@ def _outline(pair: Any, share: float) -> Array:
     squared = -2 * np.log1p(-share)  # The quantile of χ² with 2 dof; for a t, twice that of F.
     if isinstance(pair, MultivariateT):
         squared = min(pair.dof * np.expm1(squared / pair.dof), 1e200)
-    sd, correlation = correlations(pair._matrix)
+    sd, correlation = correlations(pair.matrix)
     lag = np.arccos(np.clip(correlation[0, 1], -1, 1))
-    return pair._centre[:, None] + np.sqrt(squared) * sd[:, None] * np.cos([_ANGLES, _ANGLES - lag])
+    return pair.centre[:, None] + np.sqrt(squared) * sd[:, None] * np.cos([_ANGLES, _ANGLES - lag])
 
 
 def _pair(ax: Axes, layers: list[_Layer], x: int, y: int, styles: dict[float, Any]) -> None:
@@ -77,16 +76,16 @@ def _pair(ax: Axes, layers: list[_Layer], x: int, y: int, styles: dict[float, An
         pair = distribution.marginal([x, y])
         for share, style in styles.items():
             ax.plot(*_outline(pair, share), color=colour, linestyle=style)
-        ax.plot(*pair._centre, "+", color=colour)
+        ax.plot(*pair.centre, "+", color=colour)
 
 
 def _densities(ax: Axes, layers: list[_Layer], at: int, label: str, level: float) -> list[str]:
     """One column. A constant one has no density, and is marked by a line."""
     marginals = []
     for layer in layers:
-        varies = layer.distribution._matrix[at, at] > 0
+        varies = layer.distribution.matrix[at, at] > 0
         marginals.append(layer.distribution.marginal([at]).marginal(0) if varies else None)
-    centres = [float(layer.distribution._centre[at]) for layer in layers]
+    centres = [float(layer.distribution.centre[at]) for layer in layers]
     window = union(
         Span(x - max(abs(x) / 100, 1), x + max(abs(x) / 100, 1)) if each is None else span(each)
         for each, x in zip(marginals, centres, strict=True)
@@ -153,7 +152,7 @@ def ellipses(
             raise InputError(f"columns must name distinct columns of the model, not {columns!r}")
     elif len(names) > most:
         notes.append(f"the first {most} of {len(names):,} columns")
-    if not all(layer.distribution._factor.full_rank for layer in layers):
+    if not all(layer.distribution.factor.full_rank for layer in layers):
         notes.append("a covariance is singular, so it has no density")
     side = max(len(shown) - 1, 1)
     figure, grid = panels(ax, side, side, (6.0, 4.8) if side == 1 else (2.9, 2.6))

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from suffstat.distributions.base import quietly
 from suffstat.distributions.beta import Beta
 from suffstat.distributions.discrete import Discrete
+from suffstat.distributions.distribution import quietly
 from suffstat.distributions.gamma import Gamma
 from suffstat.distributions.root_inverse_gamma import RootInverseGamma
 from suffstat.distributions.student_t import StudentT
@@ -47,7 +47,7 @@ def support(distribution: Any) -> Span:
     if isinstance(distribution, Beta):
         return Span(0.0, 1.0)
     if isinstance(distribution, Discrete):
-        return Span(0.0, float(np.max(distribution._most)))
+        return Span(0.0, float(np.max(distribution.most)))
     return Span(0.0 if isinstance(distribution, Gamma | RootInverseGamma) else -np.inf, np.inf)
 
 

@@ -12,14 +12,14 @@ from matplotlib.figure import Figure
 
 from suffstat.distributions.normal_gamma import NormalGamma
 from suffstat.errors import InputError, UndefinedError
-from suffstat.models.counted import CountModel
-from suffstat.numerics.draws import whole
+from suffstat.models.core.counted import CountModel
 from suffstat.plot.canvas import BLUE, heading, message, number_axis, panels
 from suffstat.plot.curves import beyond, curve, finish
 from suffstat.plot.densities import over_data, predictive_span
 from suffstat.plot.inputs import Rows, read_rows, require
 from suffstat.plot.parameters import ONE_COLUMN, described, unknown
 from suffstat.plot.spans import Span, frame, span, union
+from suffstat.runtime.arguments import whole
 
 _CONTOURS = np.array([0.05, 0.25, 0.5, 0.75])  # Of the highest density.
 _GRID = (np.arange(120) + 0.5) / 120  # Midpoints, since a density may be infinite at an edge.

@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from suffstat._types import Array
 from suffstat.errors import InputError, listing
-from suffstat.numerics.arrays import as_array, as_labels, checked
-from suffstat.numerics.codes import Codes, encode
-from suffstat.numerics.counting import check_counts_fit, count_labels
-from suffstat.summaries.categories import declared, label_array, places, plain, union
-from suffstat.summaries.indexed import is_pandas
+from suffstat.keys.categories import declared, label_array, places, plain, union
+from suffstat.keys.codes import Codes, encode
+from suffstat.keys.label_columns import as_labels
+from suffstat.keys.pandas_labels import is_pandas
+from suffstat.runtime.arguments import checked
+from suffstat.runtime.arrays import as_array
+from suffstat.summaries.kernels.labels import check_counts_fit, count_labels
 from suffstat.summaries.summary import Addend, Summary, row_groups, row_weights
 
 
@@ -25,19 +27,19 @@ class Counts(Summary):
     (array(['a', 'b', 'c'], dtype='<U1'), array([2., 2., 4.]))
     """
 
-    __slots__ = ("_closed", "_labels")
+    __slots__ = ("closed", "labels")
 
     def __init__(self, state: Array, labels: Sequence[Any], closed: bool = False) -> None:
         super().__init__(state)
-        self._labels = tuple(labels)
-        self._closed = closed  # The categories were listed, not just met in the data.
+        self.labels = tuple(labels)
+        self.closed = closed  # The categories were listed, not just met in the data.
 
     def _like(self, state: Array) -> Self:
-        return type(self)(state, self._labels, self._closed)
+        return type(self)(state, self.labels, self.closed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        labels = np.fromiter(self._labels, dtype=object, count=len(self._labels))
-        return type(self), (self._state, labels, self._closed)
+        labels = np.fromiter(self.labels, dtype=object, count=len(self.labels))
+        return type(self), (self._state, labels, self.closed)
 
     @classmethod
     def from_data(
@@ -46,7 +48,7 @@ class Counts(Summary):
         """Count labels of any kind, skipping nulls. The arguments are as for `Moments`."""
         codes = encode(as_labels(labels))
         n = len(codes.ids)
-        return cls._gather(codes, row_weights(weights, n), row_groups(groups, n))
+        return cls.gather(codes, row_weights(weights, n), row_groups(groups, n))
 
     @classmethod
     def from_counts(cls, counts: Any, categories: Iterable[Any] | None = None) -> Self:
@@ -64,7 +66,7 @@ class Counts(Summary):
                 labels = None  # The index of one that was given no labels.
         if labels is not None:
             named = cls.from_counts(as_array(counts), labels)
-            return named._over(allowed or union(named._labels), True)
+            return named.over(allowed or union(named.labels), True)
         table = checked(counts, "counts", "finite and not negative", ndim=1)
         size = table.shape[-1]
         names = allowed or tuple(range(1, size + 1))
@@ -73,14 +75,14 @@ class Counts(Summary):
         return cls(np.insert(table, 0, 0.0, axis=-1), names, True)
 
     @classmethod
-    def _gather(cls, labels: Codes, weights: Array | None, groups: Codes | None) -> Self:
+    def gather(cls, labels: Codes, weights: Array | None, groups: Codes | None) -> Self:
         state = count_labels(labels, weights, groups)
         seen = np.flatnonzero(state[:, 1:].any(axis=0))
         names = [plain(label) for label in labels.labels[seen].to_list()]
         if labels.labels.dtype.is_temporal() and len(set(names)) < len(names):
             raise InputError("times that differ by under a microsecond cannot be categories")
         state = state[:, np.concatenate([[0], 1 + seen])]
-        return cls(state[0] if groups is None else state, names)._over(union(names), False)
+        return cls(state[0] if groups is None else state, names).over(union(names), False)
 
     @property
     def n(self) -> Array:
@@ -89,20 +91,20 @@ class Counts(Summary):
     @property
     def categories(self) -> Array:
         """The labels, shape (k,)."""
-        return label_array(self._labels)
+        return label_array(self.labels)
 
     @property
     def counts(self) -> Array:
         """Shape (k,), in the order of `categories`."""
         return self._state[..., 1:]
 
-    def _over(self, labels: tuple[Any, ...], closed: bool) -> Self:
+    def over(self, labels: tuple[Any, ...], closed: bool) -> Self:
         """The same counts over these categories, which must include all that it has."""
-        if labels == self._labels:
+        if labels == self.labels:
             return type(self)(self._state, labels, closed)
-        at = places(self._labels, labels)
+        at = places(self.labels, labels)
         if (at < 0).any():
-            strangers = listing(self._labels[j] for j in np.flatnonzero(at < 0))
+            strangers = listing(self.labels[j] for j in np.flatnonzero(at < 0))
             raise InputError(f"the categories are {listing(labels)}, but the data has {strangers}")
         groups = self._state.size // self._state.shape[-1]
         check_counts_fit(groups, len(labels))
@@ -111,10 +113,10 @@ class Counts(Summary):
         return type(self)(state, labels, closed)
 
     def _saved(self) -> dict[str, Any]:
-        return {"state": self._state, "labels": self._labels, "closed": self._closed}
+        return {"state": self._state, "labels": self.labels, "closed": self.closed}
 
     def _is_sound(self) -> bool:
-        sizes = {self._state.shape[-1] - 1, len(self._labels), len(union(self._labels))}
+        sizes = {self._state.shape[-1] - 1, len(self.labels), len(union(self.labels))}
         return len(sizes) == 1 and bool((self._state >= 0).all())
 
     def _fade(self, state: Array, factor: float) -> None:
@@ -122,9 +124,9 @@ class Counts(Summary):
 
     @classmethod
     def _sum(cls, addends: Sequence[Addend], groups: int) -> Self:
-        lists = {part._labels: part._closed for part, _, _ in addends}
+        lists = {part.labels: part.closed for part, _, _ in addends}
         labels = union(chain.from_iterable(lists))
-        listed = [part._labels for part, _, _ in addends if part._closed]
+        listed = [part.labels for part, _, _ in addends if part.closed]
         closed = [names for names in listed if len(names) == len(labels)]
         labels = closed[0] if closed else labels
         check_counts_fit(groups, len(labels))
@@ -132,8 +134,8 @@ class Counts(Summary):
         for part, at, fade in addends:
             if fade != 1:
                 total[at, 1:] *= fade
-            np.add.at(total, at, part._over(labels, False)._state)
+            np.add.at(total, at, part.over(labels, False)._state)
         return cls(total, labels, bool(closed))
 
     def __repr__(self) -> str:
-        return f"Counts({self._heading()}, categories={len(self._labels)})"
+        return f"Counts({self._heading()}, categories={len(self.labels)})"

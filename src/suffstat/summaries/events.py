@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.numerics.codes import Codes
-from suffstat.numerics.special import deviance
-from suffstat.numerics.totals import COUNT, REST, WEIGHT, poisson_fit, sum_counts
+from suffstat.keys.codes import Codes
+from suffstat.special.log_gamma import deviance
+from suffstat.summaries.kernels.count_sums import COUNT, REST, WEIGHT, poisson_fit, sum_counts
 from suffstat.summaries.summary import Addend, Summary
 
 _FIT = 4
@@ -24,7 +24,7 @@ class Events(Summary):
     __slots__ = ()
 
     @classmethod
-    def _gather(
+    def gather(
         cls, values: Array, exposure: Array | None, weights: Array | None, groups: Codes | None
     ) -> Self:
         sums = sum_counts(values, exposure, weights, groups, "exposure")

@@ -29,7 +29,7 @@ def _added(entries: tuple[Entry, ...]) -> Entry:
         return first
     if first.keys is None:
         return Entry(sum(entry.summary for entry in entries))
-    from suffstat.summaries.keys import align
+    from suffstat.keys.matching import align
 
     keys, places = align([entry.keys for entry in entries if entry.keys is not None])
     addends = [Addend(e.summary, at, e.fade) for e, at in zip(entries, places, strict=True)]
@@ -88,7 +88,7 @@ class Ledger:
         if self._total is None:
             summary, keys, _ = _added(self._entries)
             if keys is not None:
-                from suffstat.numerics.frames import rows_of, sort_order
+                from suffstat.runtime.polars_pool import rows_of, sort_order
 
                 order = sort_order(keys)
                 if (order != np.arange(len(order))).any():

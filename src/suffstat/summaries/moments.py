@@ -9,15 +9,16 @@ from numpy.typing import ArrayLike
 
 from suffstat._types import Array
 from suffstat.errors import InputError, overflow
-from suffstat.numerics.arrays import as_array, as_floats, as_numbers, checked
-from suffstat.numerics.cholesky import diagonal, outer
-from suffstat.numerics.codes import Codes
-from suffstat.numerics.gaps import Gaps
-from suffstat.numerics.gather import gather_grouped, gather_moments
-from suffstat.numerics.jit import frozen
-from suffstat.numerics.limits import check_room
-from suffstat.numerics.states import ORIGIN, WEIGHT, add_states, state_size
-from suffstat.summaries.indexed import check_in_step
+from suffstat.keys.codes import Codes
+from suffstat.keys.pandas_labels import check_in_step
+from suffstat.linalg.cholesky import diagonal, outer
+from suffstat.runtime.arguments import checked
+from suffstat.runtime.arrays import as_array, as_floats, as_numbers
+from suffstat.runtime.compiling import frozen
+from suffstat.runtime.gaps import Gaps
+from suffstat.runtime.limits import check_room
+from suffstat.summaries.kernels.dispatch import gather_grouped, gather_moments
+from suffstat.summaries.kernels.grouped import ORIGIN, WEIGHT, add_states, state_size
 from suffstat.summaries.summary import Addend, Summary, row_groups, row_weights
 
 
@@ -47,7 +48,7 @@ class Moments(Summary):
         rows = rows[:, None] if rows.ndim == 1 else rows
         if rows.ndim != 2 or rows.shape[1] == 0:
             raise InputError(f"values must have shape (n,) or (n, d), not {rows.shape}")
-        return cls._gather(
+        return cls.gather(
             frozen(rows), row_weights(weights, len(rows)), row_groups(groups, len(rows))
         )
 
@@ -82,7 +83,7 @@ class Moments(Summary):
         return cls(np.stack([0 * count, count, centre, 0 * count, scatter], axis=-1))
 
     @classmethod
-    def _gather(
+    def gather(
         cls, values: Array, weights: Array | None, groups: Codes | None, gaps: Gaps | None = None
     ) -> Self:
         if groups is None:
@@ -105,7 +106,7 @@ class Moments(Summary):
     @property
     def mean(self) -> Array:
         """Shape (d,); NaN where there are no rows."""
-        return frozen(np.where(self._state[..., WEIGHT, None] > 0, self._origin, np.nan))
+        return frozen(np.where(self._state[..., WEIGHT, None] > 0, self.origin, np.nan))
 
     @property
     def scatter(self) -> Array:
@@ -114,14 +115,14 @@ class Moments(Summary):
         return self._state[..., ORIGIN + 2 * dim :].reshape(*self.batch_shape, dim, dim)
 
     @property
-    def _origin(self) -> Array:
+    def origin(self) -> Array:
         """The mean, but 0 where there are no rows, so that a weight of 0 can cancel it."""
         return self._state[..., ORIGIN : ORIGIN + self.dim]
 
     def mean_minus(self, point: ArrayLike) -> Array:
         """x̄ − point, right even where x̄ itself has more digits than one float can hold."""
         remainder = self._state[..., ORIGIN + self.dim : ORIGIN + 2 * self.dim]
-        return (self._origin - np.asarray(point)) + remainder
+        return (self.origin - np.asarray(point)) + remainder
 
     def scatter_about(self, point: ArrayLike, count: Array | None = None) -> Array:
         """Σ w (x − point)(x − point)ᵀ = S + n (x̄ − point)(x̄ − point)ᵀ.

@@ -8,10 +8,12 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import InputError
-from suffstat.numerics.arrays import as_array, as_floats, as_labels, single
-from suffstat.numerics.codes import Codes
-from suffstat.numerics.jit import frozen
-from suffstat.numerics.threads import spans
+from suffstat.keys.codes import Codes
+from suffstat.keys.label_columns import as_labels
+from suffstat.runtime.arguments import single
+from suffstat.runtime.arrays import as_array, as_floats
+from suffstat.runtime.compiling import frozen
+from suffstat.runtime.threads import slices
 
 
 class Addend(NamedTuple):
@@ -97,7 +99,7 @@ class Summary(ABC):
 
     def _blocks(self, floats: int) -> list[slice]:
         """The groups, in runs of about so many floats."""
-        return spans(len(self._state), floats // self._state.shape[-1])
+        return slices(len(self._state), floats // self._state.shape[-1])
 
     def __add__(self, other: Self) -> Self:
         if type(other) is not type(self):

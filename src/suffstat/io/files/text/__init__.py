@@ -1,0 +1,1 @@
+"""What the formats that store text share: the header, and the cells."""

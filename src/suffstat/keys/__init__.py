@@ -1,0 +1,1 @@
+"""Encoding and matching the keys of groups and the labels of categories."""

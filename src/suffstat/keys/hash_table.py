@@ -1,0 +1,213 @@
+"""A hash table that numbers 64-bit keys, or texts, in order of first appearance.
+
+Texts are read where Polars keeps them, as Arrow's string views: two words each, which hold the
+length and either the whole text (up to 12 bytes) or its start and where the rest lies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.runtime.compiling import frozen, inlined, kernel
+from suffstat.runtime.intrinsics import prefetch, word_at
+from suffstat.runtime.threads import run, slices, thread_count
+
+if TYPE_CHECKING:
+    import polars as pl
+
+U = np.uint64
+_LOW, _HALF, _ONE, _EIGHT, _INLINE = U(0xFFFFFFFF), U(32), U(1), U(8), U(12)
+_NULL = U(0xFFFFFFFF00000000)  # As a view, no text has it: its length is 0, yet it has bytes.
+_TILE = 512
+_NO_BUFFERS = frozen(np.empty(0, dtype=U))
+_LEAST_SHARE = 1 << 17
+_PROBE = 1 << 13  # Among m rows of g keys, about m² / 2g are repeats.
+
+Words = tuple[Array, Array]  # The keys, (n, 1) or (n, 2), and the addresses of a text's buffers.
+
+
+@kernel
+def _mixed(state: Any, word: Any) -> Any:
+    product = (state ^ word) * U(0x9E3779B97F4A7C15)
+    return product ^ (product >> _HALF)
+
+
+@inlined
+def _differ(first: Any, second: Any, length: Any) -> Any:
+    """Whether two texts of more than eight bytes differ."""
+    changed, at = word_at(first + length - _EIGHT) ^ word_at(second + length - _EIGHT), U(0)
+    while at + _EIGHT < length and not changed:
+        changed |= word_at(first + at) ^ word_at(second + at)
+        at += _EIGHT
+    return changed != 0
+
+
+@kernel
+def _finished(mixed: Any) -> Any:
+    return (mixed * U(0xBF58476D1CE4E5B9)) >> _HALF
+
+
+@kernel
+def _hash_tile(
+    words: Array, width: int, buffers: Array, heads: Array, tails: Array, hashes: Array
+) -> None:
+    """The two words and the hash of each key. A long text's second word becomes its address."""
+    size = len(words) // width
+    if width == 1:
+        for j in range(size):
+            heads[j], tails[j], hashes[j] = words[j], 0, _finished(_mixed(U(0), words[j]))
+        return
+    for j in range(size):
+        heads[j], tails[j] = words[2 * j], words[2 * j + 1]
+    for j in range(size):
+        hashes[j] = _finished(_mixed(_mixed(U(0), heads[j]), tails[j]))
+    for j in range(size if len(buffers) else 0):
+        length = heads[j] & _LOW
+        if length > _INLINE:
+            text, at, mixed = buffers[tails[j] & _LOW] + (tails[j] >> _HALF), U(0), heads[j]
+            prefetch(text + U(2048))
+            while at + _EIGHT < length:
+                mixed = _mixed(mixed, word_at(text + at))
+                at += _EIGHT
+            tails[j], hashes[j] = text, _finished(_mixed(mixed, word_at(text + length - _EIGHT)))
+
+
+@kernel
+def _insert(
+    words: Array,
+    width: int,
+    buffers: Array,
+    table: Array,
+    count: int,
+    ids: Array,
+    firsts: Array,
+    row: int,
+) -> tuple[int, int]:
+    """Number keys while `firsts` has room; returns how many were done, and the count of numbers.
+
+    A slot is (first word, second word, hash << 32 | number + 1).
+    """
+    mask, large, n = U(len(table) - 1), len(table) > 1 << 16, len(words) // width
+    heads, tails, hashes = np.empty(_TILE, U), np.empty(_TILE, U), np.empty(_TILE, U)
+    for start in range(0, n, _TILE):
+        size = min(_TILE, n - start)
+        if count + size > len(firsts):
+            return start, count
+        _hash_tile(
+            words[width * start : width * (start + size)], width, buffers, heads, tails, hashes
+        )
+        for j in range(size if large else 0):
+            slot = U(table.ctypes.data) + U(24) * (hashes[j] & mask)
+            prefetch(slot)
+            prefetch(slot + U(40))
+        for j in range(size if len(table) > 1 << 17 and len(buffers) else 0):
+            prefetch(table[hashes[j] & mask, 1])
+        for j in range(size):
+            head, tail, slot = heads[j], tails[j], hashes[j] & mask
+            entry = table[slot, 2]
+            while entry and (table[slot, 0] != head or table[slot, 1] != tail):
+                long = width == 2 and table[slot, 0] == head and head & _LOW > _INLINE
+                same_hash = long and entry >> _HALF == hashes[j]
+                if same_hash and not _differ(table[slot, 1], tail, head & _LOW):
+                    break
+                slot = (slot + _ONE) & mask
+                entry = table[slot, 2]
+            if not entry:
+                firsts[count] = row + start + j
+                count += 1
+                entry = hashes[j] << _HALF | U(count)
+                table[slot, 0], table[slot, 1], table[slot, 2] = head, tail, entry
+            ids[U(start + j)] = (entry & _LOW) - _ONE
+    return n, count
+
+
+@kernel
+def _move(old: Array, new: Array) -> None:
+    mask = U(len(new) - 1)
+    for i in range(len(old)):
+        if old[i, 2]:
+            slot = (old[i, 2] >> _HALF) & mask
+            while new[slot, 2]:
+                slot = (slot + _ONE) & mask
+            new[slot, 0], new[slot, 1], new[slot, 2] = old[i, 0], old[i, 1], old[i, 2]
+
+
+@kernel
+def _renumber(ids: Array, numbers: Array) -> None:
+    for i in range(len(ids)):
+        ids[i] = numbers[ids[i]]
+
+
+def _grown(table: Array, firsts: Array, n: int) -> tuple[Array, Array]:
+    """With more room. A small table is kept sparse, so that most keys are found at once."""
+    size = len(table) * (4 if len(table) < 1 << 21 else 2) or 4 << min(n.bit_length(), 14)
+    larger = np.zeros((size, 3), dtype=U)
+    longer = np.empty(size // 4 if size < 1 << 19 else size * 5 // 8, np.int64)
+    _move(table, larger)
+    longer[: len(firsts)] = firsts
+    return larger, longer
+
+
+def _number_pieces(pieces: Iterable[Words], ids: Array) -> Array:
+    """Fill `ids`, and return the first row of each number."""
+    table, firsts = np.zeros((0, 3), dtype=U), np.empty(0, dtype=np.int64)
+    row = count = 0
+    for words, buffers in pieces:
+        while len(words):
+            done, count = _insert(
+                words.ravel(), words.shape[1], buffers, table, count, ids[row:], firsts, row
+            )
+            words, row = words[done:], row + done
+            if len(words):
+                table, firsts = _grown(table, firsts[:count], len(ids))
+    return firsts[:count]
+
+
+def _number(keys: Any, pieces: Callable[[Any], Iterable[Words]]) -> tuple[Array, Array]:
+    """Each thread numbers a share; numbering the shares' first keys then joins them."""
+    ids = np.empty(len(keys), dtype=np.uint32)
+    size = max(-(-len(keys) // thread_count()), _LEAST_SHARE)
+    if size < len(keys):  # The join does a share's work again, if few of its keys are repeats.
+        repeats = _PROBE - len(_number_pieces(pieces(keys[:_PROBE]), ids[:_PROBE]))
+        size = max(size, 3 * _PROBE**2 // (2 * repeats + 1))
+    if len(shares := slices(len(keys), size)) < 2:
+        return ids, _number_pieces(pieces(keys), ids)
+    found = run(lambda rows: rows.start + _number_pieces(pieces(keys[rows]), ids[rows]), shares)
+    rows = np.concatenate(found)
+    numbers = np.empty(len(rows), dtype=np.uint32)
+    firsts = rows[_number_pieces(pieces(keys[rows]), numbers)]
+    parts = np.split(numbers, np.cumsum([len(part) for part in found]))
+    run(lambda share: _renumber(ids[shares[share]], parts[share]), range(1, len(shares)))
+    return ids, firsts
+
+
+def number_words(keys: Array) -> tuple[Array, Array]:
+    """For a vector of 64-bit values: each row's number, and each number's first row."""
+    return _number(
+        keys, lambda part: [(frozen(np.ascontiguousarray(part).view(U)[:, None]), _NO_BUFFERS)]
+    )
+
+
+def _views(texts: pl.Series) -> Iterator[Words]:
+    """The Series stays alive, and so do the texts that the table points at, until this ends."""
+    import nanoarrow
+
+    for array in list(nanoarrow.c_array_stream(texts)):
+        if array.schema.format != "vu":
+            raise TypeError(f"expected string views from Polars, not {array.schema.format}")
+        rows, view = slice(array.offset, array.offset + len(array)), array.view()
+        words = np.frombuffer(view.buffer(1), dtype=U).reshape(-1, 2)[rows]
+        if array.null_count:  # The view under a null may hold anything.
+            bits = np.frombuffer(view.buffer(0), dtype=np.uint8)
+            valid = np.unpackbits(bits, bitorder="little")[rows]
+            words = np.where(valid[:, None], words, _NULL)
+        yield frozen(words), frozen(np.array(array.buffers[2:-1], dtype=U))
+
+
+def number_texts(texts: pl.Series) -> tuple[Array, Array]:
+    """`number_words` for a Series of strings. Null is a key like any other."""
+    return _number(texts, _views)

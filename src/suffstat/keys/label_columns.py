@@ -1,0 +1,79 @@
+"""What users pass as keys or categories, as the one or two types that can be encoded."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.errors import InputError
+from suffstat.runtime.arrays import is_missing
+from suffstat.runtime.devices import to_host
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def _series_of(items: list[Any]) -> pl.Series:
+    import polars as pl
+
+    kinds = set(map(type, items))
+    if not kinds <= {str, int, bool, type(None)}:
+        items = [
+            None if is_missing(x) else x.item() if isinstance(x, np.generic) else x for x in items
+        ]
+        kinds = set(map(type, items))
+    kinds.discard(type(None))
+    if len(kinds) <= 1 and not kinds & {tuple, list, dict}:
+        try:
+            return pl.Series(items)
+        except (TypeError, OverflowError):  # Labels that Polars has no type for.
+            pass
+    return pl.Series(items, dtype=pl.Object)
+
+
+def as_labels(data: Any) -> Array | pl.Series:
+    """One label a row, as a vector of integers or a Series: the two things that `encode` takes."""
+    data = to_host(data)
+    if isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] == 1:
+        data = np.asanyarray(data)[:, 0]
+    if type(data) is np.ndarray and data.ndim == 1 and data.dtype.kind in "iu":
+        return data if data.dtype.isnative else data.astype(data.dtype.newbyteorder("="))
+    import polars as pl
+
+    if isinstance(data, pl.Series):
+        return data
+    if isinstance(data, list | tuple | range):
+        if len(data) and isinstance(data[0], list | np.ndarray):
+            return as_labels(np.array(data, dtype=object))
+        return _series_of(list(data))
+    if not isinstance(data, np.ndarray):
+        return _from_foreign(data)
+    if data.ndim > 1:
+        raise InputError(f"expected one label a row, but the shape is {data.shape}")
+    if data.dtype.kind == "M":
+        fine = np.datetime_data(data.dtype)[0] in ("D", "ms", "us", "ns")
+        return pl.Series(data.ravel() if fine else data.ravel().astype("datetime64[us]"))
+    if type(data) is np.ndarray and data.dtype in ("f8", "f4", "?"):
+        return pl.Series(data.ravel())
+    return _series_of(data.ravel().tolist())
+
+
+def _from_foreign(data: Any) -> Array | pl.Series:
+    """A pandas or Arrow column, or else a lone label."""
+    import polars as pl
+
+    if not hasattr(data, "__array__") or isinstance(data, np.generic):
+        return (
+            as_labels(np.array([data])) if isinstance(data, np.datetime64) else _series_of([data])
+        )
+    dtype = getattr(data, "dtype", None)
+    values = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+    # Polars would turn pandas' intervals into structs, and its periods into bare integers.
+    if not isinstance(dtype, np.dtype) and not str(values).startswith(("interval", "period")):
+        try:
+            return pl.Series(data)
+        except (ImportError, TypeError, ValueError, pl.exceptions.PolarsError):
+            pass  # A type of pandas' own, or no pyarrow: go by way of Python objects.
+    return as_labels(np.asarray(data))

@@ -1,0 +1,1 @@
+"""Factors, affine maps, eigenvectors and imputation."""

@@ -1,1 +1,0 @@
-"""Kernels, threads, linear algebra and special functions. Every speed trick lives here."""

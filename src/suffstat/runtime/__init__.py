@@ -1,0 +1,1 @@
+"""What any numerical program needs: threads, compiling, limits, and checks of input."""

@@ -1,0 +1,106 @@
+"""Random draws on threads: one stream for each block of a fixed size."""
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from suffstat._types import Array, Seed
+from suffstat.runtime.arguments import generator, whole
+from suffstat.runtime.compiling import kernel
+from suffstat.runtime.limits import check_room
+from suffstat.runtime.threads import run_blas, slices
+
+_BLOCK_CELLS = 1 << 18
+_KERNEL_CELLS = 1 << 13  # Handing a Generator to a kernel costs as much as this many draws save.
+
+
+def draw(
+    fill: Callable[[np.random.Generator, Array], object],
+    n: int,
+    shape: tuple[int, ...],
+    rng: Seed,
+    dtype: DTypeLike = np.float64,
+) -> Array:
+    """An array (n, *shape) whose blocks of rows are each filled by fill(generator, block)."""
+    source = generator(rng)
+    check_room(whole(n, "n") * prod(shape), f"{n:,} draws", copies=1)
+    out: Array = np.empty((n, *shape), dtype=dtype)
+    blocks = slices(n, _BLOCK_CELLS // max(prod(shape), 1))
+
+    def work(task: tuple[slice, np.random.Generator]) -> None:
+        with np.errstate(all="ignore"):
+            fill(task[1], out[task[0]])
+
+    streams = [source] * len(blocks)
+    if len(blocks) > 1:
+        seeds = np.random.SeedSequence(source.integers(1 << 63, size=4)).spawn(len(blocks))
+        streams = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
+    run_blas(work, list(zip(blocks, streams, strict=True)))
+    return out
+
+
+@kernel
+def _fill_normal(source: np.random.Generator, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = source.standard_normal()
+
+
+def fill_normal(source: np.random.Generator, out: Array) -> Array:
+    """Fill a C-ordered array with standard normal draws."""
+    if out.size < _KERNEL_CELLS:
+        return source.standard_normal(out=out)
+    with source.bit_generator.lock:
+        _fill_normal(source, out.reshape(-1))
+    return out
+
+
+@kernel
+def _fill_gamma(source: np.random.Generator, shapes: Array, out: Array) -> None:
+    """Marsaglia and Tsang's method (2000), which is NumPy's too, with its steps inlined."""
+    scales = 1 / np.sqrt(9 * shapes - 3)
+    for i in range(len(out)):
+        for j in range(len(shapes)):
+            centre = shapes[j] - 1 / 3
+            while True:
+                z, u = source.standard_normal(), source.random()
+                cube = (1 + scales[j] * z) ** 3
+                if cube > 0 and (
+                    u < 1 - 0.0331 * z**4
+                    or np.log(u) < z * z / 2 + centre * (1 - cube + np.log(cube))
+                ):
+                    break
+            out[i, j] = centre * cube
+
+
+def fill_gamma(source: np.random.Generator, shape: Array, out: Array) -> Array:
+    """Fill a C-ordered array (n, ...) with Gamma(shape, 1) draws. `shape` is that of one row."""
+    if out.size < _KERNEL_CELLS or not np.all((shape >= 1) & (shape < np.inf)):
+        return source.standard_gamma(shape, out=out)
+    with source.bit_generator.lock:
+        _fill_gamma(
+            source, np.broadcast_to(shape, out.shape[1:]).flatten(), out.reshape(len(out), -1)
+        )
+    return out
+
+
+@kernel
+def _invert(uniforms: Array, cumulative: Array, out: Array) -> None:
+    """Binary searches, many in step, so that none waits on its own last load or on a branch."""
+    for start in range(0, len(out), 256):
+        for g, edges in enumerate(cumulative):
+            points, found = uniforms[start : start + 256, g], out[start : start + 256, g]
+            size, total = len(edges), edges[-1]
+            while size > 1:
+                half = size // 2
+                for i in range(len(found)):
+                    found[i] += half * (edges[np.uint64(found[i] + half - 1)] <= points[i] * total)
+                size -= half
+
+
+def draw_positions(source: np.random.Generator, cumulative: Array, n: int) -> Array:
+    """Positions (n, groups), drawn by each group's cumulative probabilities."""
+    out = np.zeros((n, len(cumulative)), dtype=np.intp)
+    _invert(source.random(out.shape), cumulative, out)
+    return out

@@ -14,6 +14,8 @@ nav:
   - Reference:
       - models.md
       - data.md
+      - files.md
+      - pooling.md
       - decisions.md
       - figures.md
       - command-line.md

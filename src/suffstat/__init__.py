@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from suffstat.errors import (
+    ColumnChoiceWarning,
     InputError,
     NotFittedError,
     SkippedRowsWarning,
@@ -83,7 +84,14 @@ _HOMES = {
     "load": "models.core.saving",
 }
 
-__all__ = ["InputError", "NotFittedError", "SkippedRowsWarning", "SuffstatError", "UndefinedError"]
+__all__ = [
+    "ColumnChoiceWarning",
+    "InputError",
+    "NotFittedError",
+    "SkippedRowsWarning",
+    "SuffstatError",
+    "UndefinedError",
+]
 __all__ += _HOMES
 
 

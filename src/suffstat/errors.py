@@ -1,5 +1,8 @@
-"""The errors and the one warning that suffstat raises."""
+"""The errors and the warnings that suffstat raises."""
 
+import os
+import sys
+import warnings
 from collections.abc import Iterable
 from itertools import islice
 
@@ -41,6 +44,18 @@ class CellError(InputError):
 
 class SkippedRowsWarning(UserWarning):
     """Rows with a gap were skipped, and their other cells with them."""
+
+
+class ColumnChoiceWarning(UserWarning):
+    """No columns were named, and those that were taken or left out may be a surprise."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line of the user's code that called into this package."""
+    frame, level, package = sys._getframe(), 1, os.path.dirname(__file__)
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

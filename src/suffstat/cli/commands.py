@@ -7,8 +7,9 @@ from typing import Any
 
 import suffstat as ss
 from suffstat.cli.guards import check_targets, locked, progress_bar
-from suffstat.cli.options import Columns, Contest, ModelName, Reading, Results, Settings
+from suffstat.cli.options import Columns, Contest, ModelName, Results, Settings
 from suffstat.cli.pictures import drawn
+from suffstat.cli.reading import Reading
 from suffstat.cli.text import printable, tell
 from suffstat.errors import listing
 from suffstat.io.storage.atomic import replacing

@@ -1,11 +1,12 @@
 """What a call asks of its data, and which columns that comes to."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from suffstat.errors import InputError, listing
+from suffstat.io.files.file import File
 
 Name: TypeAlias = str | int
 # Several numbers a row; one number; one number that may be spelled yes or no; one label.
@@ -19,6 +20,7 @@ class Names(NamedTuple):
     by: tuple[Name, ...] | None = None
     weights: Name | None = None
     totals: Name | None = None
+    reading: dict[str, Any] | None = None  # The options with which its files were read.
 
     def numbers(self, kind: Kind) -> list[Name]:
         """The columns that must hold numbers."""
@@ -99,12 +101,16 @@ class Request(NamedTuple):
     totals_word: str = "totals"
     on_host: bool = False  # Whether rows on a device must be copied off it.
     keep: bool = False  # Whether a file's other columns are wanted too.
+    mixed: bool = False  # Whether the values may include text (categories) and yes or no.
+    # Told of each file as its first rows are read, and of the columns that were taken from it.
+    on_file: Callable[[File, Names], None] | None = None
 
     def hints(self) -> list[str]:
         """The names that the header must hold, by which a reader can tell it from a title."""
         given = (self.columns, self.by, self.weights, self.totals)
         parts = [
-            known if part is None else part for part, known in zip(given, self.known, strict=True)
+            known if part is None else part
+            for part, known in zip(given, self.known[:4], strict=True)
         ]
         lists = [part if isinstance(part, list | tuple) else [part] for part in parts]
         return [name for part in lists for name in part if isinstance(name, str)]

@@ -79,7 +79,16 @@ def _of_files(sources: Iterable[Any], request: Request) -> Iterator[Table]:
     from suffstat.io.files.text.text_table import batched
 
     files = (file for source in sources for file in expand(File.of(source)))
-    return batched(_following(files, request, read_file))
+
+    def read(file: File, request: Request) -> Iterator[Table]:
+        untold = request.on_file
+        for table in read_file(file, request):
+            if untold and table.n_rows:
+                untold(file, table.names)
+                untold = None
+            yield table
+
+    return batched(_following(files, request, read))
 
 
 def _of_item(item: Any, request: Request) -> Iterable[Table]:

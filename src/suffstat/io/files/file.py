@@ -3,8 +3,8 @@
 import codecs
 import glob
 import os
-from dataclasses import KW_ONLY, dataclass
-from typing import Literal, Self
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, Literal, Self
 
 from suffstat.errors import InputError
 
@@ -45,6 +45,11 @@ class File:
     @classmethod
     def of(cls, source: Self | str | os.PathLike[str]) -> Self:
         return source if isinstance(source, File) else cls(source)
+
+    def options(self) -> dict[str, Any]:
+        """The options that were given, as plain values: what a model remembers of its files."""
+        given = [field for field in fields(self) if field.name != "path"]
+        return {x.name: getattr(self, x.name) for x in given if getattr(self, x.name) != x.default}
 
     def __str__(self) -> str:
         return "standard input" if self.path == STANDARD_INPUT else os.fspath(self.path)

@@ -149,12 +149,10 @@ def contest(panels: Panels, axis: int, larger: bool, control: int) -> Array:
     if axis != PLAIN:  # Between two arms far apart there is no density, but dx/du still bends.
         edges = np.union1d(edges, np.arange(max(edges[0], -750), min(edges[-1], 750)))
     parts = slices(len(edges) - 1, 1024)
-    return sum(
-        run(
-            lambda part: _contest(panels, edges[part.start : part.stop + 1], axis, larger, control),
-            parts,
-        )
+    sums = run(
+        lambda p: _contest(panels, edges[p.start : p.stop + 1], axis, larger, control), parts
     )
+    return np.sum(sums, axis=0)
 
 
 @kernel

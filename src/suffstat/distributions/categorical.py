@@ -50,7 +50,7 @@ class Categorical(Parameters):
         if len(self.labels) != self.prob.shape[-1]:
             raise InputError(f"{len(self.labels)} categories, but prob has shape {self.prob.shape}")
 
-    def _assign(self, categories: Any = None, **parameters: Array) -> None:
+    def _assign(self, categories: Any = None, **parameters: ArrayLike) -> None:
         super()._assign(**parameters)
         labels = range(self.prob.shape[-1]) if categories is None else categories
         vars(self)["labels"] = tuple(labels)

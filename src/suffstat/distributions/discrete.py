@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
@@ -19,9 +19,10 @@ class Discrete(Scalar):
     def most(self) -> Array | float:
         return np.inf
 
-    @property
-    @abstractmethod
-    def mean(self) -> Array: ...
+    if TYPE_CHECKING:  # A parameter in one subclass, and a property in another.
+
+        @property
+        def mean(self) -> Array: ...
 
     @property
     @abstractmethod

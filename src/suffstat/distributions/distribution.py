@@ -34,7 +34,7 @@ class Parameters:
     def _note_labels(self, *given: Any) -> None:
         vars(self)["_labelled"] = labels_of(*given)
 
-    def _assign(self, **parameters: Array) -> None:
+    def _assign(self, **parameters: ArrayLike) -> None:
         arrays = {name: np.asarray(x, dtype=np.float64) for name, x in parameters.items()}
         splits = {name: x.ndim - self._event_dims.get(name, 0) for name, x in arrays.items()}
         batches = {x.shape[: splits[name]] for name, x in arrays.items()}
@@ -52,7 +52,7 @@ class Parameters:
         vars(self)["batch_shape"] = batch
 
     @classmethod
-    def unchecked(cls, **parameters: Array) -> Self:
+    def unchecked(cls, **parameters: ArrayLike) -> Self:
         """Without checks: for results, where NaN marks a group that has none."""
         distribution = object.__new__(cls)
         distribution._assign(**parameters)
@@ -74,7 +74,7 @@ class Parameters:
 
         return self.unchecked(**{name: masked(name, x) for name, x in self.parameters.items()})
 
-    def _defined(self, value: Array, exists: Array, what: str, needs: str) -> Array:
+    def _defined(self, value: Array, exists: Array | np.bool_, what: str, needs: str) -> Array:
         """`value` where it exists. Elsewhere NaN in a batch, and an error otherwise."""
         if not self.batch_shape and not exists:
             raise UndefinedError(f"{self!r} has no {what}: that needs {needs}")

@@ -104,7 +104,7 @@ class Elliptical(Distribution):
     def _colouring(self) -> Affine:
         return Affine(self.factor.root, shift=self.centre)
 
-    def _squared_distance(self, x: Array, scale: float = 1.0, shift: Array = 0.0) -> Array:
+    def _squared_distance(self, x: Array, scale: float = 1.0, shift: Array | float = 0.0) -> Array:
         """shift + scale × the squared Mahalanobis distance."""
         if self.batch_shape:
             return shift + scale * self.factor.quadratic(x - self.centre)

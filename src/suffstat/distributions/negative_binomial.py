@@ -23,7 +23,7 @@ class NegativeBinomial(Discrete):
 
     _event_dims: ClassVar = {"shape": 0, "mean": 0}
     shape: Array
-    mean: Array = None
+    mean: Array
 
     def __init__(self, *, shape: ArrayLike, mean: ArrayLike) -> None:
         self._assign(

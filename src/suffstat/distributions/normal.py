@@ -52,7 +52,7 @@ class Normal(Scalar):
         return cls(mean=low / 2 + high / 2, sd=(low / 2 - high / 2) / special.ndtri(tail))
 
     @quietly
-    def _assign(self, **parameters: Array) -> None:
+    def _assign(self, **parameters: ArrayLike) -> None:
         """Keep the spread as it was given, to the last digit, and derive the other two."""
         mean = parameters.pop("mean")
         ((name, x),) = parameters.items()

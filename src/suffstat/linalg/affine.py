@@ -18,7 +18,9 @@ _WIDEST_MAP = 48
 class Affine:
     """The map of a (k, d) matrix. Rows are centred first, so that an offset costs no digits."""
 
-    def __init__(self, matrix: Array, centre: Array = 0.0, shift: Array = 0.0) -> None:
+    def __init__(
+        self, matrix: Array, centre: Array | float = 0.0, shift: Array | float = 0.0
+    ) -> None:
         self.matrix = matrix
         self.centre = np.full(matrix.shape[1], centre, dtype=np.float64)
         self.shift = np.full(matrix.shape[0], shift, dtype=np.float64)

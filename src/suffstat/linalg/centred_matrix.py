@@ -1,6 +1,7 @@
 """A wide matrix, centred and weighted a block at a time, so that it is never copied whole."""
 
 from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -41,7 +42,7 @@ def _sum_of_squares(blocks: Iterable[Array], out: Array) -> Array:
 def _total(function: Callable[[slice], Array], blocks: list[slice], shares: int = 8) -> Array:
     """The sum of function(block), taken in a fixed number of shares."""
     parts = [blocks[part] for part in slices(len(blocks), -(-len(blocks) // shares))]
-    return sum(run_blas(lambda part: sum(map(function, part)), parts))
+    return reduce(np.add, run_blas(lambda part: reduce(np.add, map(function, part)), parts))
 
 
 class Centred:

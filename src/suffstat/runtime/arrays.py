@@ -1,9 +1,6 @@
 """What users pass as numbers or labels, checked and put in a form that kernels take."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +10,6 @@ from suffstat.runtime.compiling import frozen, kernel
 from suffstat.runtime.devices import is_foreign, to_host
 from suffstat.runtime.limits import EXACT_INTEGERS, TOO_LONG
 from suffstat.runtime.threads import run, slices
-
-if TYPE_CHECKING:
-    pass
 
 KERNEL_TYPES = frozenset(
     map(np.dtype, ["f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"])
@@ -51,7 +45,7 @@ def as_array(data: object, name: str = "the data") -> Array:
     return array
 
 
-def _cell(array: Array, flat_index: Array | int) -> tuple[int, int]:
+def _cell(array: Array, flat_index: int | np.integer) -> tuple[int, int]:
     row, column = divmod(int(flat_index), array.shape[-1] if array.ndim > 1 else 1)
     return row, column
 

@@ -18,7 +18,7 @@ class Gaps:
     """Counts the usable cells that skipped rows took with them, over the threads of one fit."""
 
     rows = 0  # Skipped rows that had usable cells.
-    by_column: Array = 0  # The gaps in those rows.
+    by_column: Array = np.zeros((), dtype=np.int64)  # The gaps in those rows.
     _lock = threading.Lock()
 
     def add(self, rows: int, by_column: Array) -> None:

@@ -22,7 +22,7 @@ def _saddlepoint(a: Array, b: Array, x: Array, y: Array, upper: Array) -> Array:
     return special.ndtr(sign * root) + sign * skew * np.exp(-drop) / np.sqrt(2 * np.pi)
 
 
-def beta_area(a: Array, b: Array, x: Array, y: Array, upper: bool = False) -> Array:
+def beta_area(a: Array | float, b: Array | float, x: Array, y: Array, upper: bool = False) -> Array:
     """P(X ≤ x), or P(X > x), for X ~ Beta(a, b). y = 1 − x, which may have more digits than x."""
     a, b, x, y = np.broadcast_arrays(a, b, np.clip(x, 0, 1), np.clip(y, 0, 1))
     large, area = np.minimum(a, b) > _LARGE, np.full(a.shape, np.nan)
@@ -87,7 +87,7 @@ def _chance_below(a: float, b: float, c: float, d: float) -> float:
     low, high = -40 * width - 760 / a, 40 * width + 760 / b
     for _ in range(3):
         odds = low + (high - low) * _GRID
-        density, x, y = log_odds_density(a, b, odds)
+        density, x, y = log_odds_density(np.asarray(a), np.asarray(b), odds)
         values = np.exp(density) * beta_area(c, d, x, y, upper)
         (kept,) = np.nonzero(values > 1e-19 * values.max())
         if len(kept) == 0:

@@ -30,15 +30,15 @@ def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
 
 
 def patched(
-    values: Array, where: Array, function: Callable[..., Array | float], *arguments: Array
+    values: Array, where: Array, function: Callable[..., Array | float], *arguments: Array | float
 ) -> Array:
     """`values`, with function(*arguments) at the rare places `where`, computed only there."""
     if not np.any(where):
         return values
     values = np.array(values)
     where = np.broadcast_to(where, values.shape)
-    where = np.nonzero(where) if where.ndim else where  # Faster than a mask for each argument.
-    values[where] = function(*(np.broadcast_to(x, values.shape)[where] for x in arguments))
+    at = np.nonzero(where) if where.ndim else where  # Faster than a mask for each argument.
+    values[at] = function(*(np.broadcast_to(x, values.shape)[at] for x in arguments))
     return values[()]
 
 
@@ -74,7 +74,7 @@ def log_ratio(top: Array, bottom: Array) -> Array:
     return patched(result, extreme, lambda a, b: np.log(a) - np.log(b), top, bottom)
 
 
-def log_growth(base: Array, added: Array) -> Array:
+def log_growth(base: Array, added: Array | float) -> Array:
     """ln((base + added) / base), for `added` of any size."""
     result = np.log1p(added / base)
     return patched(result, result == np.inf, log_ratio, added, base)
@@ -114,7 +114,7 @@ def cross(a: Array, b: Array, c: Array, d: Array) -> Array:
     return (first - second) + np.nan_to_num(error(a, b, first) - error(c, d, second))
 
 
-def log_gamma_step(base: Array, step: Array) -> Array:
+def log_gamma_step(base: Array, step: Array | float) -> Array:
     """ln Γ(base + step) − ln Γ(base) − step ln(base + step), which is small for a large base."""
     correction = stirling_error(base + step) - stirling_error(base)
     return (base - 0.5) * log_growth(base, step) - step + correction

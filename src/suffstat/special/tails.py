@@ -23,7 +23,7 @@ def _far_gamma_tail(shape: Array, x: Array) -> Array:
     return np.exp(-drop) * (special.erfcx(np.sqrt(drop)) / 2 + rest)
 
 
-def gamma_area(shape: Array, x: Array, upper: bool = False) -> Array:
+def gamma_area(shape: Array | float, x: Array, upper: bool = False) -> Array:
     """P(X ≤ x), or P(X > x), for X ~ Gamma(shape, 1)."""
     x = np.maximum(x, 0.0)
     area = (special.gammaincc if upper else special.gammainc)(shape, x)
@@ -61,7 +61,7 @@ def chi_square_upper(dof: int, half: Array) -> Array:
     return patched(area[()], half > 700, lambda x: gamma_area(dof / 2, x, upper=True), half)
 
 
-def gamma_point(shape: Array, area: Array, upper: bool = False) -> Array:
+def gamma_point(shape: Array, area: Array | float, upper: bool = False) -> Array:
     """The x at which `gamma_area` is `area`."""
 
     def solved(shape: Array, area: Array) -> Array:

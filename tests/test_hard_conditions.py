@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import suffstat as ss
-from suffstat.runtime import limits
+from suffstat.runtime import limits, threads
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and signals")
 
@@ -49,9 +49,9 @@ def refuse(self):
     raise PermissionError
 caching._CacheLocator.ensure_cache_path = refuse
 import suffstat as ss
-from suffstat.summaries.kernels.dense import tile_moments
+from suffstat.summaries.kernels.dense import block_moments
 assert ss.BayesNormal().fit([1.0, 3.0]).posterior.mean == 2
-assert tile_moments.stats.cache_path is None
+assert block_moments.stats.cache_path is None
 """
     subprocess.run([sys.executable, "-c", code], check=True)
 
@@ -97,3 +97,28 @@ def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
     setting.write_text("100000000\n")
     with pytest.raises(ss.InputError, match="2,000 columns would need"):
         _ = ss.Gaussian(2000).cov
+
+
+@pytest.mark.parametrize(
+    ("setting", "most"), [("50000 100000\n", 1), ("150000 100000\n", 2), ("max 100000\n", 64)]
+)
+def test_a_containers_processor_quota_counts(setting, most, tmp_path, monkeypatch):
+    monkeypatch.delenv("SUFFSTAT_NUM_THREADS", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(threads, "_CONTAINER_QUOTA", path := tmp_path / "cpu.max")
+    monkeypatch.setattr(threads, "_quota_cores", threads._quota_cores.__wrapped__)
+    path.write_text(setting)
+    assert threads.thread_count() == most
+
+
+def test_a_kernel_runs_uncached_when_the_disk_is_full(tmp_path):
+    code = """
+import resource, numpy as np
+from suffstat.runtime.arrays import extremes
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))  # Files can be made, but every write fails.
+assert extremes(np.array([3, -1, 7])) == (-1, 7)
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-B", "-c", code], env=environment, check=True)
+    assert list(tmp_path.iterdir())
+    assert not list(tmp_path.rglob("*.nbc"))

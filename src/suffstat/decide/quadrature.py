@@ -1,8 +1,8 @@
 """Densities as piecewise polynomials, and the integrals that compare them.
 
 Each density lives on an axis u on which it is smooth and unbounded: the value x itself, ln x, or
-the log odds of x. Its panels are as fine as it needs, and an integral over several densities is
-cut at the edges of them all, so that their widths may differ by any factor.
+the log odds of x. The axis is cut into intervals as short as it needs, each with a polynomial. An
+integral over several densities is cut at the edges of them all, so their widths may differ freely.
 """
 
 from collections.abc import Callable
@@ -21,8 +21,9 @@ _TERMS = 16
 _FIT_NODES = legendre.leggauss(_TERMS)[0]
 _FIT = np.linalg.inv(legendre.legvander(_FIT_NODES, _TERMS - 1)).T
 _NODES, _WEIGHTS = legendre.leggauss(8)
-_NEGLIGIBLE = -30.0
-_REACH = np.sinh(np.r_[np.arange(0, 3, 0.5), np.arange(3, 330, 0.8)])
+_NEGLIGIBLE = -30.0  # The log of a mass too small to matter.
+# Distances from the mode, in widths: even steps near it, and geometric ones in the tails.
+_OFFSETS = np.sinh(np.r_[np.arange(0, 3, 0.5), np.arange(3, 330, 0.8)])
 
 # Legendre coefficients to those of powers: of the series, and of its integral from −1.
 _POWERS = np.array(
@@ -32,12 +33,12 @@ _INTEGRAL = legendre.legint(np.eye(_TERMS), lbnd=-1, axis=1) @ _POWERS
 
 
 class Panels(NamedTuple):
-    """Density j has the panels from starts[j] up to starts[j + 1], in order."""
+    """Density j has the intervals from starts[j] up to starts[j + 1], in order."""
 
     starts: Array
     lefts: Array
     rights: Array
-    below: Array  # The mass before each panel.
+    below: Array  # The mass before each interval.
     beyond: Array  # The mass from its left edge on.
     powers: Array  # The mass within it up to z in [−1, 1], as a polynomial.
 
@@ -49,10 +50,10 @@ def tabulate(
 
     Where `for_mean` holds, the tails are followed until they add nothing to the mean either.
     """
-    count, reach = len(modes), np.r_[-_REACH[:0:-1], _REACH]
+    count, offsets = len(modes), np.r_[-_OFFSETS[:0:-1], _OFFSETS]
     owners = np.arange(count)[:, None]
-    for limit in (40, len(_REACH)):  # Only heavy tails need the whole reach.
-        steps = widths[:, None] * reach[len(_REACH) - limit : len(_REACH) + limit - 1]
+    for limit in (40, len(_OFFSETS)):  # Only heavy tails need the far offsets.
+        steps = widths[:, None] * offsets[len(_OFFSETS) - limit : len(_OFFSETS) + limit - 1]
         lengths = np.abs(steps) + widths[:, None]
         logs = (
             log_density(owners, steps)
@@ -118,16 +119,21 @@ def _value(u: float, axis: int) -> tuple[float, float]:
 
 @kernel
 def _contest(panels: Panels, edges: Array, axis: int, larger: bool, control: int) -> Array:
+    """The three integrals of `contest`, between these edges."""
     count = len(panels.starts) - 1
     sums = np.zeros((3, count))
     density = np.empty(count)
     worse = np.empty(count)
     better = np.empty(count)
     beaten = np.empty(count)  # The chance that one of the arms before is better than u.
-    for panel in range(len(edges) - 1):
-        half = (edges[panel + 1] - edges[panel]) / 2
+    for interval in range(len(edges) - 1):
+        half = (edges[interval + 1] - edges[interval]) / 2
         for node in range(len(_NODES)):
-            u, weight, so_far = edges[panel] + half * (1 + _NODES[node]), half * _WEIGHTS[node], 0.0
+            u, weight, so_far = (
+                edges[interval] + half * (1 + _NODES[node]),
+                half * _WEIGHTS[node],
+                0.0,
+            )
             x, y = _value(u, axis)
             for j in range(count):
                 density[j], below, above = _at(panels, j, u)
@@ -180,13 +186,13 @@ def _chance_within(
     first, last = panels.starts[control], panels.starts[control + 1]
     low, high = panels.lefts[first], panels.rights[last - 1]
     edges = [high, min(max(-origin, low), high)]
-    for panel in range(first, last):
-        edges.append(panels.lefts[panel])
+    for interval in range(first, last):
+        edges.append(panels.lefts[interval])
     back = -amount / (1 + amount) if is_ratio and axis == PLAIN else -amount
-    for panel in range(panels.starts[arm], panels.starts[arm + 1] + 1):
-        inside = panel < panels.starts[arm + 1]
+    for interval in range(panels.starts[arm], panels.starts[arm + 1] + 1):
+        inside = interval < panels.starts[arm + 1]
         edge = _moved(
-            panels.lefts[panel] if inside else panels.rights[panel - 1],
+            panels.lefts[interval] if inside else panels.rights[interval - 1],
             back,
             axis,
             origin,
@@ -200,10 +206,10 @@ def _chance_within(
         while at and cuts[at - 1] > edges[i]:
             cuts[at], at = cuts[at - 1], at - 1
         cuts[at] = edges[i]
-    for panel in range(len(cuts) - 1):
-        half = (cuts[panel + 1] - cuts[panel]) / 2
+    for interval in range(len(cuts) - 1):
+        half = (cuts[interval + 1] - cuts[interval]) / 2
         for node in range(len(_NODES)):
-            u = cuts[panel] + half * (1 + _NODES[node])
+            u = cuts[interval] + half * (1 + _NODES[node])
             _, below, above = _at(panels, arm, _moved(u, amount, axis, origin, is_ratio))
             negative = is_ratio and axis == PLAIN and u + origin < 0
             total += (

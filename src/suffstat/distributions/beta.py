@@ -9,13 +9,12 @@ from scipy import special
 
 from suffstat._types import Array
 from suffstat.distributions.beta_binomial import BetaBinomial
-from suffstat.distributions.distribution import Scalar, once_each, quietly
+from suffstat.distributions.distribution import Scalar, once_each, quietly, scratch_pair
 from suffstat.distributions.elicit import PARAMETER_RANGE, confirmed, ends_and_tail
 from suffstat.runtime.arguments import positive
 from suffstat.special.beta_tails import beta_area, beta_point
 from suffstat.special.bisection import least_float
-from suffstat.special.draws import fill_gamma
-from suffstat.special.log_gamma import beta_drop, log_beta_peak, log_sequence, patched
+from suffstat.special.log_gamma import CANCELS, beta_drop, log_beta_peak, log_sequence, patched
 from suffstat.summaries.counts import Counts
 
 
@@ -78,7 +77,22 @@ class Beta(Scalar):
     def _log_constant(self) -> Array:
         return log_beta_peak(self.alpha, self.beta)
 
+    @cached_property
+    def _log_beta(self) -> Array:
+        return special.betaln(self.alpha, self.beta)
+
     def _log_pdf(self, x: Array) -> Array:
+        """The textbook formula, wherever its terms do not cancel."""
+        inside = x.min(initial=0.5) > 0 and x.max(initial=0.5) < 1
+        if not inside or np.any(self.alpha + self.beta > CANCELS):
+            return self._careful_log_pdf(x)
+        other, result = scratch_pair(x, self.alpha)
+        np.multiply(np.log(x, out=result), self.alpha - 1, out=result)
+        np.log(np.subtract(1, x, out=other), out=other)
+        result += np.multiply(other, self.beta - 1, out=other)
+        return np.subtract(result, self._log_beta, out=result)
+
+    def _careful_log_pdf(self, x: Array) -> Array:
         def at_edge(x: Array, alpha: Array, beta: Array) -> Array:
             near, far = np.where(x == 0, alpha, beta), np.where(x == 0, beta, alpha)
             return np.where(
@@ -107,11 +121,7 @@ class Beta(Scalar):
         return once_each(distinct, self.alpha, self.beta, area=area)
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
-        if np.all(np.minimum(self.alpha, self.beta) >= 1):
-            fill_gamma(generator, self.alpha, out)
-            out /= out + fill_gamma(generator, self.beta, np.empty(out.shape))
-        else:  # Both Gamma draws could underflow.
-            out[...] = generator.beta(self.alpha, self.beta, out.shape)
+        out[...] = generator.beta(self.alpha, self.beta, out.shape)
 
     def to_scipy(self) -> Any:
         from scipy import stats

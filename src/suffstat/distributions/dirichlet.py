@@ -15,7 +15,6 @@ from suffstat.errors import InputError
 from suffstat.keys.pandas_labels import in_order, is_pandas
 from suffstat.runtime.arguments import positive
 from suffstat.runtime.arrays import as_floats
-from suffstat.special.draws import fill_gamma
 from suffstat.special.log_gamma import (
     deviance,
     log_dirichlet_peak,
@@ -103,7 +102,7 @@ class Dirichlet(Distribution):
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
         alpha = self.concentration
         if alpha.min() >= 0.1:
-            fill_gamma(generator, alpha, out)
+            generator.standard_gamma(alpha, out=out)
         else:  # Such Gamma draws underflow, so take their logs: G(α) = G(α + 1) U^(1/α).
             logs = np.log(generator.standard_gamma(alpha + 1, out=out))
             logs -= generator.standard_exponential(out.shape) / alpha

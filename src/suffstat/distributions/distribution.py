@@ -267,6 +267,15 @@ def chosen_marginal(name: str, known: dict[str, Any]) -> Any:
     return known[name]()
 
 
+def scratch_pair(x: Array, parameter: Array) -> tuple[Array, Array]:
+    """Two arrays of their joint shape, for a formula to work in.
+
+    With a new array for each step, the page faults can cost several times the arithmetic.
+    """
+    both = np.empty((2, *np.broadcast(x, parameter).shape))
+    return both[0, ...], both[1, ...]
+
+
 def once_each(function: Callable[..., Array], *shapes: Array, area: Array) -> Array:
     """function(*shapes, area), once for each distinct shape: a million groups have few sizes."""
     if np.ndim(area) or np.size(shapes[0]) < 256:

@@ -8,15 +8,21 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from suffstat._types import Array
-from suffstat.distributions.distribution import Scalar, chosen_marginal, once_each, quietly
+from suffstat.distributions.distribution import (
+    Scalar,
+    chosen_marginal,
+    once_each,
+    quietly,
+    scratch_pair,
+)
 from suffstat.distributions.elicit import PARAMETER_RANGE, confirmed, ends_and_tail
 from suffstat.distributions.negative_binomial import NegativeBinomial
 from suffstat.distributions.root_inverse_gamma import RootInverseGamma
 from suffstat.distributions.student_t import StudentT
 from suffstat.runtime.arguments import positive
 from suffstat.special.bisection import least_float
-from suffstat.special.draws import fill_gamma
 from suffstat.special.log_gamma import (
+    CANCELS,
     LOG_2PI,
     deviance,
     log_gamma_step,
@@ -79,6 +85,17 @@ class Gamma(Scalar):
         return log_peak(self.shape) + np.log(self.rate)
 
     def _log_pdf(self, x: Array) -> Array:
+        """The textbook formula, in units of the mean, wherever its terms do not cancel."""
+        ratio, result = scratch_pair(x, self.shape)
+        np.divide(x, self.mean, out=ratio)
+        in_range = ratio.min(initial=1.0) > 1e-300 and ratio.max(initial=1.0) < 1e300
+        if not in_range or np.any(self.shape > CANCELS):
+            return self._careful_log_pdf(x)
+        np.multiply(np.log(ratio, out=result), self.shape - 1, out=result)
+        result -= np.multiply(ratio, self.shape, out=ratio)
+        return np.add(result, self._log_constant + self.shape, out=result)
+
+    def _careful_log_pdf(self, x: Array) -> Array:
         relative = log_ratio(x, self.mean)
         result = self._log_constant - deviance(self.shape, self.rate * x, relative) - relative
 
@@ -97,7 +114,7 @@ class Gamma(Scalar):
         return once_each(lambda a, p: gamma_point(a, p, upper), self.shape, area=area) / self.rate
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
-        np.divide(fill_gamma(generator, self.shape, out), self.rate, out=out)
+        np.divide(generator.standard_gamma(self.shape, out=out), self.rate, out=out)
 
     def to_scipy(self) -> Any:
         from scipy import stats

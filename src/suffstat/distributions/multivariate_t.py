@@ -14,7 +14,6 @@ from suffstat.linalg.cholesky import diagonal
 from suffstat.runtime.arguments import checked, positive
 from suffstat.runtime.devices import to_host
 from suffstat.special.beta_tails import beta_area
-from suffstat.special.draws import fill_gamma
 from suffstat.special.tails import t_log_constant
 
 _SHRINK = 2.0**-600
@@ -75,5 +74,5 @@ class MultivariateT(Elliptical):
         return beta_area(self.dof / 2, self.dim / 2, 1 / (1 + ratio), 1 / (1 + 1 / ratio))
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
-        chi_square = 2 * fill_gamma(generator, self.dof / 2, np.empty(out.shape[:-1]))
+        chi_square = 2 * generator.standard_gamma(self.dof / 2, out.shape[:-1])
         self._draw_normal(generator, out, np.sqrt(self.dof / np.maximum(chi_square, 5e-324)))

@@ -10,7 +10,6 @@ from suffstat.distributions.discrete import Discrete
 from suffstat.errors import UndefinedError
 from suffstat.runtime.arguments import checked, positive
 from suffstat.special.beta_tails import beta_area
-from suffstat.special.draws import fill_gamma
 from suffstat.special.log_gamma import deviance, log_growth, log_peak, log_peak_of_counts
 
 
@@ -54,7 +53,7 @@ class NegativeBinomial(Discrete):
         return beta_area(self.shape, k + 1, self.shape / total, self.mean / total, upper)
 
     def _counts(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        rates = fill_gamma(generator, self.shape, np.empty(shape)) * (self.mean / self.shape)
+        rates = generator.standard_gamma(self.shape, shape) * (self.mean / self.shape)
         if rates.max(initial=0.0) > 9e18:
             raise UndefinedError("a draw is too large for a 64-bit integer")
         return generator.poisson(rates)

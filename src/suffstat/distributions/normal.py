@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from suffstat._types import Array
-from suffstat.distributions.distribution import Scalar, chosen_marginal, quietly
+from suffstat.distributions.distribution import Scalar, chosen_marginal, quietly, scratch_pair
 from suffstat.distributions.elicit import ends_and_tail
 from suffstat.errors import InputError
 from suffstat.runtime.arguments import checked, positive
@@ -75,8 +75,10 @@ class Normal(Scalar):
         return -np.log(self.sd) - LOG_2PI / 2
 
     def _log_pdf(self, x: Array) -> Array:
-        z = (x - self.mean) / self.sd
-        return self._log_constant - 0.5 * z * z
+        z, result = scratch_pair(x, self.mean)
+        np.divide(np.subtract(x, self.mean, out=z), self.sd, out=z)
+        np.multiply(np.multiply(z, -0.5, out=result), z, out=result)
+        return np.add(result, self._log_constant, out=result)
 
     def _cdf(self, x: Array) -> Array:
         return special.ndtr((x - self.mean) / self.sd)
@@ -91,7 +93,7 @@ class Normal(Scalar):
         return self.mean + self.sd * (special.ndtri(area) * (-1 if upper else 1))
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
-        np.add(fill_normal(generator, out) * self.sd, self.mean, out=out)
+        np.add(np.multiply(fill_normal(generator, out), self.sd, out=out), self.mean, out=out)
 
     def to_scipy(self) -> Any:
         from scipy import stats

@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from suffstat._types import Array
 from suffstat.distributions.distribution import Scalar, once_each, quietly
 from suffstat.runtime.arguments import positive
-from suffstat.special.draws import fill_gamma
 from suffstat.special.log_gamma import deviance, log_peak, log_ratio, stirling_error
 from suffstat.special.tails import gamma_area, gamma_point
 
@@ -75,7 +74,7 @@ class RootInverseGamma(Scalar):
         return np.sqrt(self.rate) / np.sqrt(points)
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
-        np.sqrt(self.rate / fill_gamma(generator, self.shape, out), out=out)
+        np.sqrt(self.rate / generator.standard_gamma(self.shape, out=out), out=out)
 
     def to_scipy(self) -> Any:
         from scipy import stats

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from suffstat._types import Array
 from suffstat.distributions.distribution import Scalar, once_each, quietly
 from suffstat.runtime.arguments import checked, positive
-from suffstat.special.draws import fill_gamma, fill_normal
+from suffstat.special.draws import fill_normal
 from suffstat.special.log_gamma import log_ratio, patched
 from suffstat.special.tails import t_log_constant, t_point, t_upper
 
@@ -83,9 +83,11 @@ class StudentT(Scalar):
         return self.loc - step if upper else self.loc + step
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
-        root = np.sqrt(fill_gamma(generator, self.dof / 2, np.empty(out.shape)))
+        root = generator.standard_gamma(self.dof / 2, out.shape)
         fill_normal(generator, out)
-        np.add(out * (self.scale * np.sqrt(self.dof / 2)) / root, self.loc, out=out)
+        out *= self.scale * np.sqrt(self.dof / 2)
+        out /= np.sqrt(root, out=root)
+        out += self.loc
 
     def to_scipy(self) -> Any:
         from scipy import stats

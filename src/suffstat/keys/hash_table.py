@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 U = np.uint64
 _LOW, _HALF, _ONE, _EIGHT, _INLINE = U(0xFFFFFFFF), U(32), U(1), U(8), U(12)
 _NULL = U(0xFFFFFFFF00000000)  # As a view, no text has it: its length is 0, yet it has bytes.
-_TILE = 512
+_BLOCK = 512
 _NO_BUFFERS = frozen(np.empty(0, dtype=U))
 _LEAST_SHARE = 1 << 17
 _PROBE = 1 << 13  # Among m rows of g keys, about m² / 2g are repeats.
@@ -52,7 +52,7 @@ def _finished(mixed: Any) -> Any:
 
 
 @kernel
-def _hash_tile(
+def _hash_block(
     words: Array, width: int, buffers: Array, heads: Array, tails: Array, hashes: Array
 ) -> None:
     """The two words and the hash of each key. A long text's second word becomes its address."""
@@ -92,12 +92,12 @@ def _insert(
     A slot is (first word, second word, hash << 32 | number + 1).
     """
     mask, large, n = U(len(table) - 1), len(table) > 1 << 16, len(words) // width
-    heads, tails, hashes = np.empty(_TILE, U), np.empty(_TILE, U), np.empty(_TILE, U)
-    for start in range(0, n, _TILE):
-        size = min(_TILE, n - start)
+    heads, tails, hashes = np.empty(_BLOCK, U), np.empty(_BLOCK, U), np.empty(_BLOCK, U)
+    for start in range(0, n, _BLOCK):
+        size = min(_BLOCK, n - start)
         if count + size > len(firsts):
             return start, count
-        _hash_tile(
+        _hash_block(
             words[width * start : width * (start + size)], width, buffers, heads, tails, hashes
         )
         for j in range(size if large else 0):
@@ -152,11 +152,11 @@ def _grown(table: Array, firsts: Array, n: int) -> tuple[Array, Array]:
     return larger, longer
 
 
-def _number_pieces(pieces: Iterable[Words], ids: Array) -> Array:
+def _number_serially(arrays: Iterable[Words], ids: Array) -> Array:
     """Fill `ids`, and return the first row of each number."""
     table, firsts = np.zeros((0, 3), dtype=U), np.empty(0, dtype=np.int64)
     row = count = 0
-    for words, buffers in pieces:
+    for words, buffers in arrays:
         while len(words):
             done, count = _insert(
                 words.ravel(), words.shape[1], buffers, table, count, ids[row:], firsts, row
@@ -167,19 +167,19 @@ def _number_pieces(pieces: Iterable[Words], ids: Array) -> Array:
     return firsts[:count]
 
 
-def _number(keys: Any, pieces: Callable[[Any], Iterable[Words]]) -> tuple[Array, Array]:
-    """Each thread numbers a share; numbering the shares' first keys then joins them."""
+def _number(keys: Any, words_of: Callable[[Any], Iterable[Words]]) -> tuple[Array, Array]:
+    """Each thread numbers its share of the rows; then the shares' distinct keys are numbered."""
     ids = np.empty(len(keys), dtype=np.uint32)
     size = max(-(-len(keys) // thread_count()), _LEAST_SHARE)
-    if size < len(keys):  # The join does a share's work again, if few of its keys are repeats.
-        repeats = _PROBE - len(_number_pieces(pieces(keys[:_PROBE]), ids[:_PROBE]))
+    if size < len(keys):  # With few repeats, the second step would redo all of the first.
+        repeats = _PROBE - len(_number_serially(words_of(keys[:_PROBE]), ids[:_PROBE]))
         size = max(size, 3 * _PROBE**2 // (2 * repeats + 1))
     if len(shares := slices(len(keys), size)) < 2:
-        return ids, _number_pieces(pieces(keys), ids)
-    found = run(lambda rows: rows.start + _number_pieces(pieces(keys[rows]), ids[rows]), shares)
+        return ids, _number_serially(words_of(keys), ids)
+    found = run(lambda rows: rows.start + _number_serially(words_of(keys[rows]), ids[rows]), shares)
     rows = np.concatenate(found)
     numbers = np.empty(len(rows), dtype=np.uint32)
-    firsts = rows[_number_pieces(pieces(keys[rows]), numbers)]
+    firsts = rows[_number_serially(words_of(keys[rows]), numbers)]
     parts = np.split(numbers, np.cumsum([len(part) for part in found]))
     run(lambda share: _renumber(ids[shares[share]], parts[share]), range(1, len(shares)))
     return ids, firsts

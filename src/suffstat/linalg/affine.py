@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.linalg.block_kernels import tile_map, tile_norms
+from suffstat.linalg.tiles import tile_map, tile_norms
 from suffstat.runtime import devices as device
 from suffstat.runtime.compiling import frozen
 from suffstat.runtime.threads import run, run_blas, slices
 
-_CHUNK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 18
 _WIDEST_NORMS = 384  # Tiles skip the zeros of a triangle, and so beat BLAS for longer.
 _WIDEST_MAP = 48
 
@@ -33,8 +33,8 @@ class Affine:
         padded[:rows, :columns] = self.matrix
         return padded
 
-    def _chunks(self, values: Array) -> list[slice]:
-        return slices(len(values), max(_CHUNK_CELLS // self._width, 256))
+    def _blocks(self, values: Array) -> list[slice]:
+        return slices(len(values), max(_BLOCK_CELLS // self._width, 256))
 
     def _product(self, values: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -49,12 +49,12 @@ class Affine:
         if self._width > _WIDEST_MAP:
             run_blas(
                 lambda rows: np.add(self._product(values[rows]), self.shift, out=result[rows]),
-                self._chunks(values),
+                self._blocks(values),
             )
         else:
             run(
                 lambda r: tile_map(values[r], self.centre, self._padded, self.shift, result[r]),
-                self._chunks(values),
+                self._blocks(values),
             )
         return result
 
@@ -70,19 +70,19 @@ class Affine:
         @np.errstate(all="ignore")
         def by_blas(rows: slice) -> None:
             centred, squares = values[rows] - self.centre, 0.0
-            for panel in slices(self._width, 256):  # To the right of a panel, the matrix is zero.
-                mapped = centred[:, : panel.stop] @ self.matrix[panel, : panel.stop].T
+            for some in slices(self._width, 256):  # Right of these rows, the matrix is zero.
+                mapped = centred[:, : some.stop] @ self.matrix[some, : some.stop].T
                 squares = squares + np.einsum("ij,ij->i", mapped, mapped)
             out[rows] = shift + scale * squares
 
         if self._width > _WIDEST_NORMS:
-            run_blas(by_blas, self._chunks(values))
-        elif values.size <= _CHUNK_CELLS:
+            run_blas(by_blas, self._blocks(values))
+        elif values.size <= _BLOCK_CELLS:
             tile_norms(values, self.centre, self._padded, scale, shift, out)
         else:
             run(
                 lambda r: tile_norms(values[r], self.centre, self._padded, scale, shift, out[r]),
-                self._chunks(values),
+                self._blocks(values),
             )
         return out
 
@@ -94,7 +94,8 @@ class Residuals:
         self._rows, self._centre, self._factors = orthonormal, centre, 1 / scale
         count, dim = orthonormal.shape
         self._triangle = None
-        if dim <= min(48 + 4 * count, _WIDEST_NORMS):  # A triangle with the projection's norms.
+        if dim <= min(48 + 4 * count, _WIDEST_NORMS):  # Narrow enough for the tile kernels.
+            # A triangular matrix that gives every vector the length that `away` does.
             away = np.eye(dim) - orthonormal.T @ orthonormal
             lower = np.flip(np.linalg.qr(away[:, ::-1], mode="r"))
             self._triangle = Affine(lower / scale, centre)

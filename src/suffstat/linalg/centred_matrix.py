@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.errors import overflow
+from suffstat.errors import InputError, overflow
 from suffstat.linalg import wide_kernels
+from suffstat.linalg.centring import MOST_PASSES, TOO_SMALL, recentre, tiny_columns
 from suffstat.runtime.compiling import frozen
 from suffstat.runtime.gaps import Gaps, checked_weights, screen
 from suffstat.runtime.threads import run_blas, slices
 
 _CACHED_CELLS = 1 << 18  # A block that stays in the cache between two uses.
 _UPDATE_CELLS = 1 << 22  # A block large enough for BLAS to share among threads.
-_CENTRINGS = 6
 _ALL = slice(None)
 
 
@@ -24,7 +24,7 @@ class Matrix(Protocol):
 
     @property
     def shape(self) -> tuple[int, ...]: ...
-    def __getitem__(self, block: tuple[slice, slice], /) -> Any: ...
+    def __getitem__(self, block: tuple[slice, slice], /) -> Array: ...
 
 
 def _sum_of_squares(blocks: Iterable[Array], out: Array) -> Array:
@@ -40,7 +40,7 @@ def _sum_of_squares(blocks: Iterable[Array], out: Array) -> Array:
 
 
 def _total(function: Callable[[slice], Array], blocks: list[slice], shares: int = 8) -> Array:
-    """The sum of function(block), taken in a fixed number of shares."""
+    """The sum of function(block), grouped in a way that does not depend on the threads."""
     parts = [blocks[part] for part in slices(len(blocks), -(-len(blocks) // shares))]
     return reduce(np.add, run_blas(lambda part: reduce(np.add, map(function, part)), parts))
 
@@ -64,11 +64,13 @@ class Centred:
         with np.errstate(all="ignore"):
             guess = first[0] + (first - first[0].astype(np.float64)).mean(axis=0)
             self.origin = np.where(np.isfinite(guess), guess, 0.0)
-            for _ in range(_CENTRINGS):
+            for _ in range(MOST_PASSES):
                 if self._centre():
                     break
         if not np.isfinite(self.squares + self.weight).all():
             raise overflow()
+        if self.squares[tiny_columns(self.weight, self.origin, self.squares)].any():
+            raise InputError(TOO_SMALL)
         self.skipped, self.used = sum(self._skips), int(np.count_nonzero(self._weights))
         self._roots = np.sqrt(self._weights)
 
@@ -85,10 +87,9 @@ class Centred:
         """Move the origin to the mean. True if it was near enough for the sums to be right."""
         total, squares = _total(self._sums, self._rows)
         self.weight = float(self._weights.sum())
-        shift = total / (self.weight or 1.0)
-        before, self.origin = self.origin, self.origin + shift
-        self.remainder, self.squares = shift - (self.origin - before), squares - shift * total
-        return not (shift * total > 0.99 * squares).any()
+        self.squares = squares - total * (total / (self.weight or 1.0))
+        # These sums only scale the columns, so they can spare more digits than a scatter could.
+        return recentre(self.weight, total, squares, self.origin, self.remainder, 0.99)
 
     @property
     def total(self) -> float:

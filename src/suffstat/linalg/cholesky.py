@@ -11,24 +11,31 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import listing
-from suffstat.runtime.compiling import frozen, summing_kernel
+from suffstat.runtime.compiling import frozen, inlined, summing_kernel
 
 # Full rank means that the inverse correlation matrix has a trace below 1 / THIN. Rounding in a
-# scatter reaches about 1e-14, so a thinner direction would have under two right digits.
+# scatter reaches about 1e-14, so a direction with less variance would have under two right digits.
 THIN = 1e-12
 _WIDEST_KERNEL = 64
+
+
+@inlined
+def factor_corner(matrix: Array, size: int, lower: Array) -> None:
+    """Write the factor of matrix[:size, :size] into `lower`, which may be the matrix itself."""
+    for i in range(size):
+        for j in range(i + 1):
+            rest = matrix[i, j]
+            for k in range(j):
+                rest -= lower[i, k] * lower[j, k]
+            lower[i, j] = np.sqrt(rest) if i == j else rest / lower[j, j]
 
 
 @summing_kernel
 def _factor_stack(matrices: Array, lower: Array, inverse: Array) -> None:
     """Unlike LAPACK's, this goes on past a matrix that fails, leaving it infinite or NaN."""
     for g in range(len(matrices)):
+        factor_corner(matrices[g], matrices.shape[1], lower[g])
         for i in range(matrices.shape[1]):
-            for j in range(i + 1):
-                rest = matrices[g, i, j]
-                for k in range(j):
-                    rest -= lower[g, i, k] * lower[g, j, k]
-                lower[g, i, j] = np.sqrt(rest) if i == j else rest / lower[g, j, j]
             for j in range(i + 1):
                 rest = 1.0 if i == j else 0.0
                 for k in range(j, i):

@@ -2,7 +2,7 @@
 
 A plain `eigh` is right to about 1e-16 of the largest value. Where that will not do, the columns
 are scaled to one size, factored, and scaled back, which resolves whatever the scatter holds. A
-direction that is thin across columns is not in the scatter at all, and needs the data again.
+direction in which the columns nearly cancel is lost from the scatter, and needs the data again.
 """
 
 from collections.abc import Callable
@@ -49,13 +49,13 @@ def _plain(scatter: Array, wanted: float) -> Spectrum:
     return Spectrum(values[::-1], vectors.T[::-1])
 
 
-def _reach(vectors: Array, sd: Array) -> Array:
+def _uncancelled(vectors: Array, sd: Array) -> Array:
     """What each direction's variance would be if its columns did not cancel."""
     return (np.abs(vectors) @ sd) ** 2
 
 
 def _graded(scatter: Array) -> Spectrum:
-    """All d values, each right to about 1e-16 of its own reach; zero where that is nothing."""
+    """All d values, each right to about 1e-16 of its `_uncancelled` variance, or else 0."""
     sd, correlation = correlations(scatter)
     upper, pivots, rank, _ = linalg.lapack.dpstrf(correlation, tol=32 * EPSILON)
     factor = np.empty((rank, len(sd)))
@@ -68,7 +68,7 @@ def _graded(scatter: Array) -> Spectrum:
     values, vectors = np.zeros(len(sd)), np.empty_like(rotated)
     values[:rank], vectors[:, order] = singular**2, rotated
     return _cleared(
-        values, vectors, EPSILON * np.minimum(64 * _reach(vectors, sd), 256 * values[0])
+        values, vectors, EPSILON * np.minimum(64 * _uncancelled(vectors, sd), 256 * values[0])
     )
 
 
@@ -88,11 +88,11 @@ def _of_varying(scatter: Array, wanted: float, rank: int) -> Spectrum:
             return Spectrum(np.where(beyond, 0.0, values), vectors)
     values, vectors, _ = _graded(scatter)
     last = min(count_kept(wanted, values, total), rank) - 1
-    reach = np.minimum(_reach(vectors, np.sqrt(np.diag(scatter))), values[0])
-    doubtful = values < RESOLVED * reach
+    sizes = np.minimum(_uncancelled(vectors, np.sqrt(np.diag(scatter))), values[0])
+    doubtful = values < RESOLVED * sizes
     if not doubtful[:rank].any() and values[rank - 1] > 0 and not values[rank:].any():
         return Spectrum(values, vectors)
-    could_matter = values + 256 * EPSILON * reach >= values[last]
+    could_matter = values + 256 * EPSILON * sizes >= values[last]
     return Spectrum(values, vectors, bool((doubtful & could_matter).any()))
 
 
@@ -125,7 +125,7 @@ def refine(scatter: Array, first: Spectrum, rotated_scatter: Callable[[Array], A
     values, rotation, _ = _graded(rotated_scatter(first.vectors))
     vectors = rotation @ first.vectors
     return _cleared(
-        values, vectors, (16 * EPSILON) ** 2 * _reach(vectors, np.sqrt(np.diag(scatter)))
+        values, vectors, (16 * EPSILON) ** 2 * _uncancelled(vectors, np.sqrt(np.diag(scatter)))
     )
 
 

@@ -3,11 +3,12 @@
 import numpy as np
 
 from suffstat._types import Array
+from suffstat.linalg.cholesky import factor_corner
 from suffstat.runtime.compiling import frozen, kernel, summing_kernel
 from suffstat.runtime.gaps import NO_WEIGHTS, screen
 from suffstat.runtime.threads import run, slices
 
-_CHUNK_CELLS = 1 << 17
+_BLOCK_CELLS = 1 << 17
 
 
 @kernel
@@ -47,10 +48,8 @@ def _fill(rows: Array, order: Array, groups: Array, means: Array, precisions: Ar
         if not same or count != last_count:
             for a in range(count):
                 for b in range(a + 1):
-                    rest = precisions[g, gaps[a], gaps[b]]
-                    for c in range(b):
-                        rest -= lower[a, c] * lower[b, c]
-                    lower[a, b] = np.sqrt(rest) if a == b else rest / lower[b, b]
+                    lower[a, b] = precisions[g, gaps[a], gaps[b]]
+            factor_corner(lower, count, lower)
         last_count, last_group = count, g
         for a in range(count):
             rest = 0.0
@@ -82,5 +81,5 @@ def imputed(values: Array, means: Array, precisions: Array, groups: Array | None
             screen(frozen(out[rows]), NO_WEIGHTS, rows.start, None)  # Raises, naming the cell.
         _fill(out[rows], np.sort(found[:count]).astype(np.uint32), ids, means, precisions)
 
-    run(work, slices(len(values), max(_CHUNK_CELLS // values.shape[1], 1024)))
+    run(work, slices(len(values), max(_BLOCK_CELLS // values.shape[1], 1024)))
     return out

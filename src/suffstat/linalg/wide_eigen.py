@@ -35,7 +35,7 @@ def by_gram(data: Centred, wanted: float) -> Spectrum:
     coefficients = np.zeros((kept, n))
     coefficients[:rank] = vectors[:rank] / np.sqrt(values[:rank, None])
     components = data.combine_rows(coefficients)
-    if values[-1] <= RESOLVED * values[0]:  # Thin directions lean on thick ones; null ones are 0.
+    if values[-1] <= RESOLVED * values[0]:  # Rounding has spoiled the small components.
         components = np.linalg.qr(components.T)[0].T
     return Spectrum(values, components)
 
@@ -78,7 +78,7 @@ def _krylov(data: Centred, wanted: int, size: int) -> Spectrum | None:
             values, mixes = values[::-1][:wanted], mixes.T[::-1][:wanted].copy()
             if not values[-1] > RESOLVED * values[0] > 0:
                 if stop > 2 * wanted + size:
-                    return None  # Too thin for these products to resolve.
+                    return None  # Too small for these products to resolve.
                 continue
             vectors = mixes @ basis[:stop]
             residuals = (mixes @ images[:stop] - values[:, None] * vectors) / values[0]

@@ -3,13 +3,8 @@
 import numpy as np
 
 from suffstat._types import Array
+from suffstat.linalg.centring import minus, never_zero
 from suffstat.runtime.compiling import kernel, summing_kernel
-
-
-@kernel
-def _minus(value: float, centre: float) -> float:
-    """In a kernel of its own, so that a caller that reorders its sums cannot reorder this."""
-    return value - centre
 
 
 @summing_kernel
@@ -21,16 +16,16 @@ def column_sums(values: Array, origin: Array, weights: Array) -> Array:
         for i in range(n):
             weight = weights[i]
             for j in range(dim if weight != 0 else 0):
-                deviation = _minus(values[i, j], origin[j])
+                deviation = minus(values[i, j], origin[j])
                 sums[0, j] += weight * deviation
-                sums[1, j] += weight * deviation * deviation
+                sums[1, j] += never_zero(weight * deviation * deviation, deviation)
         return sums
     for j in range(dim):
         total = squares = 0.0
         for i in range(n):
-            deviation = _minus(values[i, j], origin[j]) if weights[i] != 0 else 0.0
+            deviation = minus(values[i, j], origin[j]) if weights[i] != 0 else 0.0
             total += weights[i] * deviation
-            squares += weights[i] * deviation * deviation
+            squares += never_zero(weights[i] * deviation * deviation, deviation)
         sums[0, j], sums[1, j] = total, squares
     return sums
 
@@ -70,16 +65,16 @@ def scatter_times(values: Array, origin: Array, weights: Array, vectors: Array) 
         for k in range(0, len(vectors), 4):
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = 0.0
             for j in range(len(origin)):
-                a, b = _minus(values[ia, j], origin[j]), _minus(values[ib, j], origin[j])
-                c, d = _minus(values[ic, j], origin[j]), _minus(values[id_, j], origin[j])
+                a, b = minus(values[ia, j], origin[j]), minus(values[ib, j], origin[j])
+                c, d = minus(values[ic, j], origin[j]), minus(values[id_, j], origin[j])
                 p, q, r, s = vectors[k, j], vectors[k + 1, j], vectors[k + 2, j], vectors[k + 3, j]
                 a0, a1, a2, a3 = a0 + a * p, a1 + a * q, a2 + a * r, a3 + a * s
                 b0, b1, b2, b3 = b0 + b * p, b1 + b * q, b2 + b * r, b3 + b * s
                 c0, c1, c2, c3 = c0 + c * p, c1 + c * q, c2 + c * r, c3 + c * s
                 d0, d1, d2, d3 = d0 + d * p, d1 + d * q, d2 + d * r, d3 + d * s
             for j in range(len(origin)):
-                a, b = _minus(values[ia, j], origin[j]) * wa, _minus(values[ib, j], origin[j]) * wb
-                c, d = _minus(values[ic, j], origin[j]) * wc, _minus(values[id_, j], origin[j]) * wd
+                a, b = minus(values[ia, j], origin[j]) * wa, minus(values[ib, j], origin[j]) * wb
+                c, d = minus(values[ic, j], origin[j]) * wc, minus(values[id_, j], origin[j]) * wd
                 out[k, j] += a * a0 + b * b0 + c * c0 + d * d0
                 out[k + 1, j] += a * a1 + b * b1 + c * c1 + d * d1
                 out[k + 2, j] += a * a2 + b * b2 + c * c2 + d * d2

@@ -15,9 +15,9 @@ INFINITE = "the value is infinite; replace it with NaN to skip it"
 
 
 class Gaps:
-    """Counts the usable cells that skipped rows took with them, over the threads of one fit."""
+    """Counts, for a warning, the rows skipped for a gap though their other cells had values."""
 
-    rows = 0  # Skipped rows that had usable cells.
+    rows = 0
     by_column: Array = np.zeros((), dtype=np.int64)  # The gaps in those rows.
     _lock = threading.Lock()
 
@@ -28,8 +28,8 @@ class Gaps:
 
 
 @summing_kernel
-def _spoil(values: Array, weights: Array) -> None:
-    """Make NaN the weight of each row that has a cell that is not finite, unless it is 0."""
+def _mark_gaps(values: Array, weights: Array) -> None:
+    """Set to NaN the non-zero weight of each row with a NaN or infinite cell: x × 0 is NaN."""
     n, dim = values.shape
     if dim >= 16 and values.strides[1] < values.strides[0]:
         for i in range(n):
@@ -45,22 +45,22 @@ def _spoil(values: Array, weights: Array) -> None:
 
 
 @kernel
-def _clear(values: Array, weights: Array, by_column: Array) -> tuple[int, int, int]:
-    """Make NaN weights 0. Returns (rows cleared, those with usable cells, first infinite row)."""
-    dim, cleared, wasteful = values.shape[1], 0, 0
+def _skip_marked(values: Array, weights: Array, by_column: Array) -> tuple[int, int, int]:
+    """Set NaN weights to 0. Returns (such rows, those partly filled, first infinite row or −1)."""
+    dim, cleared, partly_filled = values.shape[1], 0, 0
     for i in range(len(weights)):
         if weights[i] != weights[i]:
             weights[i], empty = 0.0, 0
             cleared += 1
             for j in range(dim):
                 if np.isinf(values[i, j]):
-                    return cleared, wasteful, i
+                    return cleared, partly_filled, i
                 empty += np.isnan(values[i, j])
             if 0 < empty < dim:
-                wasteful += 1
+                partly_filled += 1
                 for j in range(dim):
                     by_column[j] += np.isnan(values[i, j])
-    return cleared, wasteful, -1
+    return cleared, partly_filled, -1
 
 
 @kernel
@@ -90,12 +90,12 @@ def screen(values: Array, weights: Array, start: int, gaps: Gaps | None) -> tupl
     """
     usable = weights.copy() if len(weights) else np.ones(len(values))
     by_column = np.zeros(values.shape[1], dtype=np.int64)
-    _spoil(values, usable)
-    skipped, wasteful, infinite = _clear(values, usable, by_column)
+    _mark_gaps(values, usable)
+    skipped, partly_filled, infinite = _skip_marked(values, usable, by_column)
     if infinite >= 0:
         raise CellError(INFINITE, start + infinite, int(np.argmax(np.isinf(values[infinite]))))
-    if wasteful and gaps is not None:
-        gaps.add(wasteful, by_column)
+    if partly_filled and gaps is not None:
+        gaps.add(partly_filled, by_column)
     return frozen(usable), skipped
 
 

@@ -1,4 +1,4 @@
-"""The thread runner.
+"""Running tasks on threads.
 
 Threads last for one call, so nothing is left to hang in a forked child. Callers cut their work
 by its size alone, so no result depends on the number of threads.
@@ -13,6 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -24,10 +25,17 @@ Result = TypeVar("Result")
 
 _MOST_AHEAD = 4  # Each thread holds some tens of MB, and a file must be read in bounded memory.
 _thread = threading.local()
+_CONTAINER_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
-# Once glibc has freed a block this large, it reuses smaller ones. Until then it hands each back to
-# the system, and a thread's scratch arrays cost more in page faults than in arithmetic.
-bytes(31 << 20)
+
+@cache
+def _quota_cores() -> int:
+    """A container's share of processor time, in cores. Threads beyond it would only be paused."""
+    try:
+        quota, period = map(int, _CONTAINER_QUOTA.read_text().split())
+    except (OSError, ValueError):  # No container, or one whose quota is "max".
+        return sys.maxsize
+    return -(-quota // period)
 
 
 def thread_count() -> int:
@@ -38,9 +46,8 @@ def thread_count() -> int:
         if not setting.isdecimal() or int(setting) < 1:
             raise InputError(f"SUFFSTAT_NUM_THREADS must be a positive integer, not {setting!r}")
         return int(setting)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, _quota_cores())
 
 
 @contextmanager

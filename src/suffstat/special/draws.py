@@ -48,7 +48,7 @@ def _fill_normal(source: np.random.Generator, out: Array) -> None:
 
 
 def fill_normal(source: np.random.Generator, out: Array) -> Array:
-    """Fill a C-ordered array with standard normal draws."""
+    """Fill a C-ordered array with standard normal draws: NumPy's, which Numba inlines."""
     if out.size < _KERNEL_CELLS:
         return source.standard_normal(out=out)
     with source.bit_generator.lock:
@@ -57,37 +57,8 @@ def fill_normal(source: np.random.Generator, out: Array) -> Array:
 
 
 @kernel
-def _fill_gamma(source: np.random.Generator, shapes: Array, out: Array) -> None:
-    """Marsaglia and Tsang's method (2000), which is NumPy's too, with its steps inlined."""
-    scales = 1 / np.sqrt(9 * shapes - 3)
-    for i in range(len(out)):
-        for j in range(len(shapes)):
-            centre = shapes[j] - 1 / 3
-            while True:
-                z, u = source.standard_normal(), source.random()
-                cube = (1 + scales[j] * z) ** 3
-                if cube > 0 and (
-                    u < 1 - 0.0331 * z**4
-                    or np.log(u) < z * z / 2 + centre * (1 - cube + np.log(cube))
-                ):
-                    break
-            out[i, j] = centre * cube
-
-
-def fill_gamma(source: np.random.Generator, shape: Array, out: Array) -> Array:
-    """Fill a C-ordered array (n, ...) with Gamma(shape, 1) draws. `shape` is that of one row."""
-    if out.size < _KERNEL_CELLS or not np.all((shape >= 1) & (shape < np.inf)):
-        return source.standard_gamma(shape, out=out)
-    with source.bit_generator.lock:
-        _fill_gamma(
-            source, np.broadcast_to(shape, out.shape[1:]).flatten(), out.reshape(len(out), -1)
-        )
-    return out
-
-
-@kernel
 def _invert(uniforms: Array, cumulative: Array, out: Array) -> None:
-    """Binary searches, many in step, so that none waits on its own last load or on a branch."""
+    """`searchsorted`, with 256 searches side by side so that their waits for memory overlap."""
     for start in range(0, len(out), 256):
         for g, edges in enumerate(cumulative):
             points, found = uniforms[start : start + 256, g], out[start : start + 256, g]

@@ -16,7 +16,7 @@ from suffstat._types import Array
 LOG_2PI = math.log(2 * math.pi)
 _STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 _ATANH = tuple(1 / odd for odd in range(15, 1, -2))
-_CANCELS = 1e3  # Subtracting terms up to this size costs under 1e-12.
+CANCELS = 1e3  # Subtracting terms up to this size costs under 1e-12.
 _SPLIT = 2.0**27 + 1
 _NORMAL_RANGE = 700.0  # Beyond e to this power, a ratio may have overflowed or lost digits.
 
@@ -92,7 +92,7 @@ def deviance(
         zero = np.equal(x, 0)
         logarithm = log_ratio(mean + zero, x + zero) if zero.any() else log_ratio(mean, x)
     result = gap - x * logarithm
-    if not np.any(x > _CANCELS):
+    if not np.any(x > CANCELS):
         return result
     ratio = gap / (mean + x)
     square = ratio * ratio
@@ -109,7 +109,7 @@ def cross(a: Array, b: Array, c: Array, d: Array) -> Array:
         return ((x_high * y_high - product) + x_high * y_low + x_low * y_high) + x_low * y_low
 
     first, second = a * b, c * d
-    if not np.any(first > _CANCELS**2):
+    if not np.any(first > CANCELS**2):
         return first - second
     return (first - second) + np.nan_to_num(error(a, b, first) - error(c, d, second))
 

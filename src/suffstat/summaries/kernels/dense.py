@@ -3,24 +3,20 @@
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.linalg.block_kernels import TILE_ROWS, add_products, load_tile, new_tile, weigh_tile
+from suffstat.linalg.centring import MOST_PASSES, minus, never_zero, recentre
+from suffstat.linalg.tiles import TILE_ROWS, add_products, load_tile, new_tile, weigh_tile
 from suffstat.runtime.compiling import kernel, summing_kernel
+from suffstat.summaries.kernels.states import MISSING, write_state
 
-_CENTRINGS = 6  # Each gains up to 16 digits; a second is rare.
+MOST_LOST = 0.75  # Two bits.
 
 
 @summing_kernel
-def _sum(values: Array) -> float:
+def _absolute_sum(values: Array) -> float:
     total = 0.0
     for i in range(len(values)):
-        total += values[i]
+        total += abs(values[i])
     return total
-
-
-@kernel
-def _deviation(value: float, centre: float) -> float:
-    """In a kernel of its own, so that a caller that reorders its sums cannot reorder this."""
-    return value - centre
 
 
 @summing_kernel
@@ -29,17 +25,18 @@ def _column_sums(values: Array, weights: Array, centre: float) -> tuple[float, f
 
     Returns the rows skipped, the weight, and the sums of the deviations and of their squares.
     """
-    skipped = weight = total = squares = 0.0
+    skipped = weight = total = squares = sizes = 0.0
     if len(weights) == 0:
         for i in range(len(values)):
-            deviation = _deviation(values[i, 0], centre)
+            deviation = minus(values[i, 0], centre)
             skipped += deviation != deviation
             deviation = deviation if deviation == deviation else 0.0
             total += deviation
             squares += deviation * deviation
-        return skipped, len(values) - skipped, total, squares
+            sizes += abs(deviation)
+        return skipped, len(values) - skipped, total, never_zero(squares, sizes)
     for i in range(len(values)):
-        deviation, each = _deviation(values[i, 0], centre), weights[i]
+        deviation, each = minus(values[i, 0], centre), weights[i]
         usable = (deviation == deviation) & (each > 0)
         skipped += (each != 0) & (not usable)
         # An infinite value must show in the sums, also where its weight is missing.
@@ -48,7 +45,8 @@ def _column_sums(values: Array, weights: Array, centre: float) -> tuple[float, f
         weight += each
         total += each * deviation
         squares += each * deviation * deviation
-    return skipped, weight, total, squares
+        sizes += abs(deviation)
+    return skipped, weight, total, never_zero(squares, sizes)
 
 
 @kernel
@@ -77,24 +75,24 @@ def _guess_centre(values: Array, weights: Array, centre: Array) -> None:
 
 
 @kernel
-def tile_moments(values: Array, weights: Array, state: Array) -> bool:
+def block_moments(values: Array, weights: Array, state: Array) -> bool:
     """Write the moments of `values` into a zeroed state row. False if they are not finite.
 
-    Only a single column may have gaps. Empty `weights` stand for ones. Sums are taken about a guess
-    of the mean; where it was poor enough to cost two bits, they are taken again about the mean.
+    Only a single column may have gaps. Empty `weights` stand for ones.
     """
     n, dim = values.shape
     weighted = len(weights) > 0
-    weight = _sum(weights) if weighted and dim > 1 else np.float64(n)
+    weight = _absolute_sum(weights) if weighted and dim > 1 else np.float64(n)
     if weight == 0:
         return True
     tile = new_tile(dim, n)
-    roots, centre = np.ones(tile.shape[1]), np.empty(dim)
+    roots = np.ones(tile.shape[1])
+    centre, remainder, squares = np.empty(dim), np.empty(dim), np.empty(dim)
     _guess_centre(values, weights, centre)
     if not abs(centre[0]) < np.inf:  # Every deviation from it would pass for a gap.
         return False
     step = 8 * TILE_ROWS if dim == 1 else TILE_ROWS
-    for _ in range(_CENTRINGS):
+    for _ in range(MOST_PASSES):
         sums, products = np.zeros(dim), np.zeros((len(tile), len(tile)))
         skipped, weight = 0.0, 0.0 if dim == 1 else weight
         for start in range(0, n, step):
@@ -111,21 +109,13 @@ def tile_moments(values: Array, weights: Array, state: Array) -> bool:
                     weigh_tile(tile, dim, rows, weights, start, roots)
                 add_products(tile, rows, roots, sums, products)
             for j in range(dim):
-                if not products[j, j] < np.inf:
+                if dim > 1 and products[j, j] == 0:
+                    products[j, j] = never_zero(0.0, _absolute_sum(tile[j, :rows]))
+                squares[j] = products[j, j]
+                if not squares[j] < np.inf:
                     return False
-        state[0], centred = skipped, True
-        if weight == 0:
-            return True
-        for j in range(dim):
-            shift = sums[j] / weight
-            centred &= shift * sums[j] <= 0.75 * products[j, j]
-            mean = centre[j] + shift
-            state[2 + j], state[2 + dim + j] = mean, shift - (mean - centre[j])
-            centre[j] = mean
-            for k in range(j + 1):
-                scatter = products[j, k] - shift * sums[k]
-                state[2 + (2 + j) * dim + k] = state[2 + (2 + k) * dim + j] = scatter
-        if centred:
+        if recentre(weight, sums, squares, centre, remainder, MOST_LOST):
             break
-    state[1] = weight
+    state[MISSING] = skipped
+    write_state(state, weight, centre, remainder, sums, products)
     return weight < np.inf

@@ -1,110 +1,50 @@
-"""The moments of a group as one row of floats, and the kernels that add to such rows.
-
-A row is [rows skipped, weight, origin (d), remainder (d), scatter (d × d)]. The mean is origin +
-remainder, with origin its nearest float: at a large offset, one float alone would spoil the
-difference between two means.
-"""
-
-from typing import Any
+"""The moments of rows with groups: each row is added to the state of its group."""
 
 import numpy as np
 
 from suffstat._types import Array
+from suffstat.linalg.centring import never_zero
 from suffstat.runtime.compiling import inlined, kernel
 from suffstat.runtime.intrinsics import prefetch
+from suffstat.summaries.kernels.states import (
+    MISSING,
+    ORIGIN,
+    WEIGHT,
+    add_states,
+    blend,
+    offsets,
+    state_size,
+    two_sum,
+)
 
-MISSING, WEIGHT, ORIGIN = 0, 1, 2
+__all__ = ["ORIGIN", "WEIGHT", "add_rows", "add_states", "add_values", "finish_sums", "state_size"]
 
-
-def state_size(dim: int) -> int:
-    return ORIGIN + dim * (dim + 2)
-
-
-@inlined
-def _moved(origin: float, remainder: float) -> tuple[float, float]:
-    """The same sum, as its nearest float and what is left."""
-    nearest = origin + remainder
-    taken = nearest - origin
-    return nearest, (origin - (nearest - taken)) + (remainder - taken)
-
-
-@inlined
-def _blend(
-    origin: float, rest: float, other: float, other_rest: float, share: float, kept: float
-) -> tuple[float, float, float]:
-    """The mean moved `share` of the way to another, and the gap between them. kept = 1 − share."""
-    gap = (other - origin) + (other_rest - rest)
-    if share > kept:  # Start from the heavier side, whose digits matter.
-        origin, rest = _moved(other, other_rest - gap * kept)
-    else:
-        origin, rest = _moved(origin, rest + gap * share)
-    return origin, rest, gap
-
-
-@kernel
-def add_states(target: Array, places: Array, source: Array, dim: int, fade: float) -> bool:
-    """Fade target[places[i]], then add source[i] to it. False if a scatter overflows."""
-    gaps = np.empty(dim)
-    start, check = ORIGIN + 2 * dim, 0.0
-    for i in range(len(source)):
-        g = places[i]
-        old, new = target[g, WEIGHT] * fade, source[i, WEIGHT]
-        target[g, MISSING] += source[i, MISSING]
-        if old == 0:
-            for j in range(WEIGHT, target.shape[1]):
-                target[g, j] = source[i, j]
-            continue
-        total = target[g, WEIGHT] = old + new
-        share, kept = new / total, old / total
-        for j in range(dim):
-            at = ORIGIN + j
-            target[g, at], target[g, at + dim], gaps[j] = _blend(
-                target[g, at], target[g, at + dim], source[i, at], source[i, at + dim], share, kept
-            )
-        scale = old * share
-        for j in range(dim):
-            row = start + j * dim
-            for k in range(dim):
-                between = gaps[j] * gaps[k] * scale if new > 0 else 0.0
-                target[g, row + k] = target[g, row + k] * fade + source[i, row + k] + between
-            check += target[g, row + j] * 0.0 + total * 0.0
-    return check == 0
-
-
-@kernel
-def fold_states(parts: Array, dim: int) -> bool:
-    """Add parts (parts, groups, size) into parts[0], in pairs, so that rounding stays small."""
-    places, finite, step = np.arange(parts.shape[1]), True, 1
-    while step < len(parts):
-        for left in range(0, len(parts) - step, 2 * step):
-            finite &= add_states(parts[left], places, parts[left + step], dim, 1.0)
-        step *= 2
-    return finite
+# While one column is being added, its remainder and scatter hold plain sums about the origin.
+_SUM, _SQUARES = offsets.__wrapped__(1)  # type: ignore[attr-defined]
 
 
 @inlined
-def _settle(states: Array, g: int | np.uint64) -> None:
-    """Turn the sums about the origin, of deviations and their squares, into a proper state."""
-    total = states[g, ORIGIN + 1]
+def _sums_to_state(states: Array, g: int | np.uint64) -> None:
+    total, squares = states[g, _SUM], states[g, _SQUARES]
     shift = total / states[g, WEIGHT] if total else 0.0
-    states[g, ORIGIN], states[g, ORIGIN + 1] = _moved(states[g, ORIGIN], shift)
-    states[g, ORIGIN + 2] -= total * shift
+    states[g, ORIGIN], states[g, _SUM] = two_sum(states[g, ORIGIN], shift)
+    states[g, _SQUARES] = never_zero(squares - total * shift, squares)
 
 
 @inlined
-def _unsettle(states: Array, g: np.uint64) -> None:
-    states[g, ORIGIN + 2] += states[g, WEIGHT] * states[g, ORIGIN + 1] ** 2
-    states[g, ORIGIN + 1] *= states[g, WEIGHT]
+def _state_to_sums(states: Array, g: np.uint64) -> None:
+    states[g, _SQUARES] += states[g, WEIGHT] * states[g, _SUM] ** 2
+    states[g, _SUM] *= states[g, WEIGHT]
 
 
 @kernel
-def settle_sums(states: Array) -> None:
+def finish_sums(states: Array) -> None:
     for g in range(np.uint64(len(states))):
-        _settle(states, g)
+        _sums_to_state(states, g)
 
 
 @inlined
-def _magnitude(weight: float) -> Any:
+def _magnitude(weight: float) -> np.uint64:
     """This changes as a weight leaves 0, and as it reaches 32, 512, 8192, ... or 2, 1/8, ..."""
     return (np.float64(weight * 0.0625).view(np.uint64) >> np.uint64(54)) - np.uint64(weight == 0)
 
@@ -114,38 +54,38 @@ def add_values(values: Array, weights: Array, codes: Array, low: int, states: Ar
     """Add one column to sums for the groups codes − low. Returns the count of unusable rows.
 
     The sums are about an origin, which moves to the mean each time that a group's weight has grown
-    sixteenfold, so they cancel by that much at most. `settle_sums` must follow the last call.
+    sixteenfold, so they cancel by that much at most. `finish_sums` must follow the last call.
     """
-    skipped, far = 0, len(states) > 1 << 14
+    skipped, beyond_cache = 0, len(states) > 1 << 14
     for i in range(len(values)):
-        if far:
+        if beyond_cache:
             coming = codes[min(i + 24, len(codes) - 1)] - low
-            ahead = np.uint64(states.ctypes.data) + np.uint64(40 * coming)
-            prefetch(ahead + np.uint64(8))
-            prefetch(ahead + np.uint64(32))
+            address = np.uint64(states.ctypes.data) + np.uint64(states.strides[0] * coming)
+            prefetch(address + np.uint64(8 * WEIGHT))
+            prefetch(address + np.uint64(8 * _SQUARES))
         g, value = np.uint64(codes[i] - low), np.float64(values[i, 0])
         new, old = weights[i] if len(weights) else 1.0, states[g, WEIGHT]
-        gap, total = value - states[g, ORIGIN], old + new
-        same = _magnitude(total) == _magnitude(old) or (old == 1 and new == 1)
-        if same and abs(gap) < np.inf:
+        step, total = value - states[g, ORIGIN], old + new
+        origin_stays = _magnitude(total) == _magnitude(old) or (old == 1 and new == 1)
+        if origin_stays and abs(step) < np.inf:
             states[g, WEIGHT] = total
-            states[g, ORIGIN + 1] += new * gap
-            states[g, ORIGIN + 2] += new * gap * gap
+            states[g, _SUM] += new * step
+            states[g, _SQUARES] += never_zero(new * step * step, new * step)
         elif new == 0:
             continue
-        elif value * 0.0 + new * 0.0 != 0:
+        elif value * 0.0 + new * 0.0 != 0:  # One of them is NaN or infinite.
             states[g, MISSING] += 1
             skipped += 1
         elif old == 0:
             states[g, WEIGHT], states[g, ORIGIN] = new, value
         else:
-            _settle(states, g)
-            states[g, ORIGIN], states[g, ORIGIN + 1], gap = _blend(
-                states[g, ORIGIN], states[g, ORIGIN + 1], value, 0.0, new / total, old / total
+            _sums_to_state(states, g)
+            states[g, ORIGIN], states[g, _SUM], step = blend(
+                states[g, ORIGIN], states[g, _SUM], value, 0.0, new / total, old / total
             )
             states[g, WEIGHT] = total
-            states[g, ORIGIN + 2] += gap * (gap * (old * (new / total)))
-            _unsettle(states, g)
+            states[g, _SQUARES] += never_zero(step * (step * (old * (new / total))), step)
+            _state_to_sums(states, g)
     return skipped
 
 
@@ -153,11 +93,11 @@ def add_values(values: Array, weights: Array, codes: Array, low: int, states: Ar
 def add_rows(values: Array, weights: Array, codes: Array, low: int, states: Array) -> int:
     """As `add_values`, for several columns. Each row leaves a proper state (Welford's update)."""
     dim, skipped = values.shape[1], 0
-    gaps, start = np.empty(dim), ORIGIN + 2 * dim
+    steps, (at_remainder, at_scatter) = np.empty(dim), offsets(dim)
     for i in range(len(values)):
         g = np.uint64(codes[i] - low)
         new = weights[i] if len(weights) else 1.0
-        check = new * 0.0
+        check = new * 0.0  # It becomes NaN if any cell is NaN or infinite.
         for j in range(dim):
             check += values[i, j] * 0.0
         if check != 0 and new != 0:
@@ -169,24 +109,15 @@ def add_rows(values: Array, weights: Array, codes: Array, low: int, states: Arra
             share, kept = new / total, old / total
             root = np.sqrt(old * share)
             for j in range(dim):
-                at = ORIGIN + j
-                states[g, at], states[g, at + dim], gap = _blend(
-                    states[g, at], states[g, at + dim], np.float64(values[i, j]), 0.0, share, kept
+                at, rest = np.uint64(ORIGIN + j), np.uint64(at_remainder + j)
+                states[g, at], states[g, rest], step = blend(
+                    states[g, at], states[g, rest], np.float64(values[i, j]), 0.0, share, kept
                 )
-                gaps[j] = gap * root
+                steps[j] = step * root
             for j in range(dim):
-                row, gap = np.uint64(start + j * dim), gaps[j]
+                row, step = np.uint64(at_scatter + j * dim), steps[j]
                 for k in range(np.uint64(dim)):
-                    states[g, row + k] += gap * gaps[k]
+                    states[g, row + k] += step * steps[k]
+                if (step * step == 0) & (step != 0):
+                    states[g, row + np.uint64(j)] += never_zero(0.0, step)
     return skipped
-
-
-@kernel
-def in_range(states: Array, dim: int) -> bool:
-    """Whether these are far enough from overflow for a sum that is put off to be safe."""
-    safe = True
-    for g in range(len(states)):
-        for j in range(dim):
-            scatter = states[g, ORIGIN + 2 * dim + j * (dim + 1)]
-            safe &= scatter + states[g, WEIGHT] * (1 + states[g, ORIGIN + j] ** 2) < 1e306
-    return safe

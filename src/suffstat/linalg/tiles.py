@@ -15,7 +15,8 @@ TILE_ROWS = 256
 
 @kernel
 def new_tile(columns: int, rows: int) -> Array:
-    """Zeros, with columns padded to fours, each on a cache line and in another cache set."""
+    """Zeros, with columns padded to fours, each starting a cache line."""
+    # Eight spare rows keep the columns from competing for the same sets of the cache.
     columns, rows = (columns + 3) // 4 * 4, (min(rows, TILE_ROWS) + 15) // 8 * 8
     raw = np.zeros(columns * rows + 8)
     skip = 8 - np.int64(raw.ctypes.data) // 8 % 8
@@ -24,11 +25,13 @@ def new_tile(columns: int, rows: int) -> Array:
 
 @kernel
 def load_tile(values: Array, start: int, rows: int, centre: Array, tile: Array) -> None:
+    """Copy `rows` rows from `start`, less the centre, into the tile."""
     first, done, eight = np.uint64(start), np.uint64(0), np.uint64(8)
     down, across = values.strides
     address = np.int64(values.ctypes.data) + start * down
     if values.shape[1] > 40 and across < down:
-        for top in range(0, rows - 7, 8):  # Long rows would evict each other before a second cell.
+        # Eight rows at a time: going down a whole column of long rows would empty the cache.
+        for top in range(0, rows - 7, 8):
             for j in range(values.shape[1]):
                 prefetch(np.uint64(address + (top + 16) * down + 8 * j * across))
                 for i in range(eight):

@@ -69,6 +69,9 @@ def test_series_whose_indexes_differ_are_not_paired():
     for call in (
         lambda: ss.BayesNormal().fit(turned["x"], by=FRAME["k"]),
         lambda: ss.BayesNormal().fit(turned["x"], by=[turned["k"], FRAME["w"]]),
+        lambda: ss.BayesNormal().fit(turned["x"], by={"k": FRAME["k"]}),
+        lambda: ss.BayesNormal().fit([1, 2, 3, 4], by={"k": turned["k"], "w": FRAME["w"]}),
+        lambda: ss.BayesNormal().fit([1, 2, 3, 4], by=[*[FRAME["k"]] * 9, turned["w"]]),
         lambda: ss.BayesPoisson().fit(turned["w"], exposure=FRAME["x"]),
         lambda: ss.Moments.from_stats(n=FRAME["w"], mean=turned["x"], sd=1),
     ):

@@ -1,8 +1,7 @@
-"""When two labels are the same category, and the order of categories."""
+"""Lists of categories: checking, joining and ordering them, and finding labels in them."""
 
-import re
 from collections.abc import Hashable, Iterable, Sequence
-from datetime import date, datetime, time
+from datetime import date
 from numbers import Real
 from typing import Any
 
@@ -11,82 +10,61 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.errors import InputError
 from suffstat.keys.codes import Codes
+from suffstat.keys.identity import identities, identity, preference, python_value, trimmed
 from suffstat.runtime.arrays import is_missing
 
-PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,18})$"
 MISSING, UNKNOWN = -1, -2
-_plain_integer = re.compile(PLAIN_INTEGER).fullmatch
 
 
-def identity(label: Any) -> Hashable:
-    """The text "7" is the integer 7, so that files and frames agree; "07" is not."""
-    return int(label) if isinstance(label, str) and _plain_integer(label) else label
-
-
-def plain(label: Any) -> Any:
-    """A Python value; 3.0 becomes 3, since a gap turns a column of integers into floats."""
-    label = label.item() if isinstance(label, np.generic) else label
+def plain(label: object) -> Hashable:
+    """A label as a model shows it. 3.0 becomes 3, since a gap turns integers into floats."""
+    if type(label) is int:
+        return label
+    if isinstance(label, str):
+        return trimmed(str(label) if isinstance(label, np.str_) else label)
+    label = python_value(label)
     return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
-def declared(categories: Iterable[Any], name: str = "categories") -> tuple[Any, ...]:
+def declared(categories: Iterable[object], name: str = "categories") -> tuple[Any, ...]:
     """A user's list of categories, checked."""
     if isinstance(categories, str) or not isinstance(categories, Iterable):
         raise InputError(f"{name} must be a list of labels, not {categories!r}")
     labels, seen = tuple(map(plain, categories)), set()
-    for label in labels:
-        if is_missing(label) or not isinstance(label, Hashable) or identity(label) in seen:
+    for label, same in zip(labels, identities(labels), strict=True):
+        if is_missing(label) or not isinstance(label, Hashable) or same in seen:
             raise InputError(f"{name} must be distinct, hashable and not null, unlike {label!r}")
-        seen.add(identity(label))
+        seen.add(same)
     if not labels:
         raise InputError(f"{name} must not be empty")
     return labels
 
 
-def _spellings(label: Any) -> tuple[str, ...]:
-    """How files write a label that is not text."""
-    if isinstance(label, bool):
-        return str(label), str(label).lower(), str(label).upper()
-    if isinstance(label, datetime):
-        whole_day = [label.date().isoformat()] * (label.time() == time())
-        return str(label), label.isoformat(), label.isoformat(timespec="microseconds"), *whole_day
-    return (
-        (f"{label}.0",)
-        if isinstance(label, int)
-        else (str(label),) * isinstance(label, float | date)
-    )
+def _by_kind(label: object) -> tuple[int, object]:
+    if isinstance(label, Real):
+        return 0, label
+    return (1, identity(label)) if isinstance(label, date) else (2, repr(label))
 
 
-def union(labels: Iterable[Any]) -> tuple[Any, ...]:
-    """The distinct labels, sorted; numbers come first where kinds are mixed."""
+def union(labels: Iterable[object]) -> tuple[Any, ...]:
+    """The distinct labels, sorted. Where kinds are mixed, numbers come first, and then dates."""
+    labels = list(labels)
     distinct: dict[Hashable, Any] = {}
-    for label in labels:
-        distinct.setdefault(identity(label), label)
-    if len({isinstance(label, str) for label in distinct}) > 1:
-        for spelling in [text for label in distinct for text in _spellings(label)]:
-            distinct.pop(spelling, None)
+    for label, same in zip(labels, identities(labels), strict=True):
+        known = distinct.setdefault(same, label)
+        if known is not label and (type(known) is not type(label) or known != label):
+            distinct[same] = min(known, label, key=preference)
     try:
         return tuple(sorted(distinct.values()))
     except TypeError:
-        numbers = sorted(x for x in distinct.values() if isinstance(x, Real))
-        return (
-            *numbers,
-            *sorted((x for x in distinct.values() if not isinstance(x, Real)), key=repr),
-        )
+        return tuple(sorted(distinct.values(), key=_by_kind))
 
 
-def places(labels: Iterable[Any], categories: Sequence[Any]) -> Array:
+def places(labels: Iterable[object], categories: Sequence[object]) -> Array:
     """Each label's position among the categories, or MISSING for null, or UNKNOWN."""
-    labels = list(map(identity, labels))
-    known: dict[Hashable, int] = {identity(label): at for at, label in enumerate(categories)}
-    known[None] = MISSING
-    found = np.array([known.get(label, UNKNOWN) for label in labels], dtype=np.intp)
-    if (found == UNKNOWN).any():
-        known = {text: at for label, at in known.items() for text in _spellings(label)} | known
-        for row in np.flatnonzero(found == UNKNOWN):
-            forms = (labels[row], *_spellings(labels[row]))
-            found[row] = next((known[form] for form in forms if form in known), UNKNOWN)
-    return found
+    found, count = identities([*categories, *labels]), len(categories)
+    known = dict(zip(found[:count], range(count), strict=True)) | {None: MISSING}
+    return np.array([known.get(same, UNKNOWN) for same in found[count:]], dtype=np.intp)
 
 
 def first_row(codes: Codes, marked: Array) -> int | None:

@@ -1,7 +1,8 @@
-"""Labels to positions: the step that turns keys into groups and rolls into faces."""
+"""Labels to positions: each distinct key or category gets a number, and each row that number."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from suffstat.runtime.threads import run, slices
 if TYPE_CHECKING:
     import polars as pl
 
-_CHUNK = 1 << 18
+_BLOCK = 1 << 18
 NO_GROUPS = frozen(np.empty(0, dtype=np.uint32))
 
 
@@ -68,7 +69,7 @@ def _encode_objects(values: list[Any]) -> Codes:
 
 def _encode_hashes(values: pl.Series, seed: int = 0) -> Codes:
     """Number the hashes, then confirm that no two labels shared one."""
-    hashes, blocks = np.empty(len(values), dtype=np.uint64), slices(len(values), _CHUNK)
+    hashes, blocks = np.empty(len(values), dtype=np.uint64), slices(len(values), _BLOCK)
     run(lambda rows: np.copyto(hashes[rows], values[rows].hash(seed).to_numpy()), blocks)
     index, firsts = number_words(hashes)
     labels = values.gather(firsts).rechunk()
@@ -88,7 +89,11 @@ def encode(values: Array | pl.Series, slots: int = 1 << 21) -> Codes:
         items = values.to_list()
         return _encode_objects([tuple(x) if isinstance(x, list) else x for x in items])
     if values.dtype.is_float():
-        values = pl.Series(values.to_numpy() + 0.0, nan_to_null=True)  # And −0 becomes 0.
+        codes = _encode_hashes(pl.Series(values.to_numpy() + 0.0, nan_to_null=True))  # −0 is 0.
+        if values.dtype == pl.Float64:
+            return codes
+        # A Float32 is the decimal that it prints as: 0.1, and not 0.10000000149.
+        return codes._replace(labels=codes.labels.cast(pl.String).cast(pl.Float64))
     if values.dtype == pl.String:
         index, firsts = number_texts(values)
         return Codes(frozen(index), 0, values[firsts].rechunk())
@@ -123,14 +128,13 @@ def _paired(first: Codes, second: Codes) -> Array:
     out = np.empty(len(first.ids), np.uint32 if len(first.labels) * size < 1 << 32 else np.int64)
     run(
         lambda r: _pair(first.ids[r], first.low, size, second.ids[r], second.low, out[r]),
-        slices(len(out), _CHUNK),
+        slices(len(out), _BLOCK),
     )
     return out
 
 
-def encode_rows(columns: dict[str, Any], slots: int = 1 << 21) -> Codes:
+def encode_rows(columns: Mapping[str, Array | pl.Series], slots: int = 1 << 21) -> Codes:
     """The codes of the rows of one or more columns; the labels are a DataFrame."""
-
     from suffstat.runtime.polars_pool import rows_of
 
     (name, first), *others = columns.items()

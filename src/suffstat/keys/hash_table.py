@@ -13,7 +13,7 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.runtime.compiling import frozen, inlined, kernel
-from suffstat.runtime.intrinsics import prefetch, word_at
+from suffstat.runtime.intrinsics import byte_at, prefetch, word_at
 from suffstat.runtime.threads import run, slices, thread_count
 
 if TYPE_CHECKING:
@@ -211,3 +211,25 @@ def _views(texts: pl.Series) -> Iterator[Words]:
 def number_texts(texts: pl.Series) -> tuple[Array, Array]:
     """`number_words` for a Series of strings. Null is a key like any other."""
     return _number(texts, _views)
+
+
+@kernel
+def _are_trimmed_ascii(words: Array, buffers: Array) -> bool:
+    for i in range(len(words)):
+        head, tail = words[i, 0], words[i, 1]
+        length, text = head & _LOW, U(words.ctypes.data) + U(16 * i + 4)
+        bits = head >> _HALF | tail  # A short text follows its length, padded with zeros.
+        if length > _INLINE:
+            text = buffers[tail & _LOW] + (tail >> _HALF)
+            bits = word_at(text + length - _EIGHT)
+            for at in range(0, np.int64(length) - 8, 8):
+                bits |= word_at(text + U(at))
+        least_end = min(byte_at(text), byte_at(text + length - _ONE))
+        if length and (least_end <= 0x20 or bits & U(0x8080808080808080)):  # 0x20 is the space.
+            return False
+    return True
+
+
+def are_trimmed_ascii(texts: pl.Series) -> bool:
+    """Whether all are ASCII with no space at either end. Polars takes several times as long."""
+    return all(_are_trimmed_ascii(*views) for views in _views(texts))

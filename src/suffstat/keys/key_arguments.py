@@ -6,23 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from suffstat._types import Array
 from suffstat.keys.codes import Codes, encode_rows
 from suffstat.keys.label_columns import as_labels
+from suffstat.keys.pandas_labels import are_several, check_in_step
 from suffstat.runtime.compiling import frozen
 
 if TYPE_CHECKING:
     import polars as pl
 
-
-def are_several(by: Any) -> bool:
-    """Whether a list holds several vectors of keys, rather than the keys themselves."""
-    if not isinstance(by, list | tuple) or not by:
-        return False
-    return np.ndim(by[0]) == 1 and not isinstance(by[0], tuple)
+__all__ = ["are_several", "key_arrays", "key_table", "relabelled"]
 
 
-def key_arrays(by: Any) -> dict[str, Any]:
+def key_arrays(by: Any) -> dict[str, Array | pl.Series]:
     """The keys that were passed as data, by name."""
+    check_in_step(by=by)
     by = by.to_frame() if getattr(by, "nlevels", 1) > 1 else by  # A pandas MultiIndex.
     if isinstance(by, dict):
         parts = list(by.items())
@@ -59,13 +57,13 @@ def relabelled(codes: Codes, labels: pl.Series | pl.DataFrame) -> Codes:
     if labels is codes.labels:
         return codes
     old, new = pl.DataFrame(codes.labels), pl.DataFrame(labels)
-    risky = any(
+    may_coincide = any(
         a.dtype == pl.Object
         or (a.dtype == b.dtype == pl.String and not a.equals(b))
         or (a.dtype == pl.String != b.dtype and b.alias("").n_unique() < a.alias("").n_unique())
         for a, b in zip(old, new, strict=True)
     )
-    if not risky:
+    if not may_coincide:
         return codes._replace(labels=labels)
     merged = encode_rows(new.to_dict())
     index = frozen(merged.positions().astype(np.uint32)[codes.positions()])

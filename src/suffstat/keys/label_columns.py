@@ -1,4 +1,4 @@
-"""What users pass as keys or categories, as the one or two types that can be encoded."""
+"""What users pass as keys or categories, as a type that `encode` takes."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import InputError
+from suffstat.keys.identity import python_value
 from suffstat.runtime.arrays import is_missing
 from suffstat.runtime.devices import to_host
 
@@ -20,9 +21,7 @@ def _series_of(items: list[Any]) -> pl.Series:
 
     kinds = set(map(type, items))
     if not kinds <= {str, int, bool, type(None)}:
-        items = [
-            None if is_missing(x) else x.item() if isinstance(x, np.generic) else x for x in items
-        ]
+        items = [None if is_missing(x) else python_value(x) for x in items]
         kinds = set(map(type, items))
     kinds.discard(type(None))
     if len(kinds) <= 1 and not kinds & {tuple, list, dict}:
@@ -34,7 +33,7 @@ def _series_of(items: list[Any]) -> pl.Series:
 
 
 def as_labels(data: Any) -> Array | pl.Series:
-    """One label a row, as a vector of integers or a Series: the two things that `encode` takes."""
+    """One label a row, as a vector of integers or a Series."""
     data = to_host(data)
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] == 1:
         data = np.asanyarray(data)[:, 0]
@@ -52,10 +51,14 @@ def as_labels(data: Any) -> Array | pl.Series:
         return _from_foreign(data)
     if data.ndim > 1:
         raise InputError(f"expected one label a row, but the shape is {data.shape}")
-    if data.dtype.kind == "M":
-        fine = np.datetime_data(data.dtype)[0] in ("D", "ms", "us", "ns")
-        return pl.Series(data.ravel() if fine else data.ravel().astype("datetime64[us]"))
-    if type(data) is np.ndarray and data.dtype in ("f8", "f4", "?"):
+    if (kind := data.dtype.kind) in "Mm":  # Polars has few units, and ignores the 7 of "7D".
+        unit = np.datetime_data(data.dtype)[0]
+        unit = unit if unit in ("ms", "ns") or kind + unit == "MD" else "us"
+        times = np.ma.filled(data, data.dtype.type("NaT")).ravel()
+        return pl.Series(times.astype(f"{kind}8[{unit}]", copy=False))
+    if data.dtype in ("f8", "f4", "f2"):
+        return pl.Series(np.ma.filled(data, np.nan).ravel())
+    if type(data) is np.ndarray and kind == "b":
         return pl.Series(data.ravel())
     return _series_of(data.ravel().tolist())
 

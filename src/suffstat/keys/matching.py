@@ -1,101 +1,137 @@
-"""The keys of groups: when two are the same, whatever type each source gave them."""
+"""Columns of keys, tidied and matched by the rule of `identity`, whatever type each source gave.
 
+The rule itself runs in Python. For long columns, Polars first picks out the few keys that need it.
+"""
+
+import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from datetime import datetime
-from typing import Any
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import polars as pl
 
 from suffstat._types import Array
 from suffstat.errors import InputError
-from suffstat.keys.categories import PLAIN_INTEGER, identity
+from suffstat.keys.categories import plain
 from suffstat.keys.codes import encode_rows
-from suffstat.runtime.polars_pool import each_column, need_pool, rows_of
+from suffstat.keys.hash_table import are_trimmed_ascii
+from suffstat.keys.identity import TRUTHS, Instant, identity, preference, trimmed
+from suffstat.runtime import threads
+from suffstat.runtime.arrays import is_missing
+from suffstat.runtime.polars_pool import each_column, rows_of
 
-# As programs write floats: 1.0 and 1e-05, but not 1.10, 01.5 or 12e3, which are more likely names.
-_PLAIN_FLOAT = r"^-?(?:(?:0|[1-9][0-9]*)(?:\.0|\.[0-9]*[1-9])?|[1-9](?:\.[0-9]*[1-9])?e[-+][0-9]+)$"
-
-
-def _digits(text: pl.Series) -> pl.Series:
-    return text.str.replace_all(r"e.*|[-.]", "").str.strip_chars("0")
-
-
-def _parsed(text: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """Text read as another type; null where it does not spell exactly such a value."""
-    if dtype == pl.Boolean:
-        truths = {"true": True, "false": False}
-        return text.str.to_lowercase().replace_strict(truths, default=None, return_dtype=dtype)
-    if dtype == pl.Date:
-        return text.str.to_date("%Y-%m-%d", strict=False)
-    if isinstance(dtype, pl.Datetime):
-        zone = "%#z" if dtype.time_zone else ""
-        forms = [f"%Y-%m-%d{time}{zone}" for time in ("T%H:%M:%S%.f", " %H:%M:%S%.f", " %H:%M", "")]
-        tries = [
-            pl.lit(text).str.to_datetime(x, time_unit=dtype.time_unit, strict=False).cast(dtype)
-            for x in forms
-        ]
-        return pl.select(pl.coalesce(tries)).to_series().alias("")
-    if dtype.is_integer():
-        text = text.str.strip_suffix(".0")  # What pandas writes once a column has a gap.
-        values = text.cast(dtype, strict=False)
-        return values.set(~text.str.contains(PLAIN_INTEGER), None)
-    values = text.cast(dtype, strict=False)
-    again = values.cast(pl.String)
-    if dtype.is_float():
-        return values.set(
-            ~(text.str.contains(_PLAIN_FLOAT) & (_digits(again) == _digits(text))), None
-        )
-    return values.set(again.ne_missing(text), None)
+_NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "day": 86_400 * 10**9}
+_NO_TEXT_CAST = pl.Time, pl.Duration, pl.Object  # Polars cannot, or drops digits.
+_clock_and_zone = re.compile(r"(.{10}[T 0-9:.]*)([-+Z0-9:]*)").fullmatch
 
 
-def typed_if_all(text: pl.Series) -> pl.Series:
-    """A file's labels as numbers or booleans, if they all spell such: 7 and 12, but not 007."""
-    first = text.drop_nulls()[0] if text.null_count() < len(text) else "0"
-    kinds: list[pl.DataType] = [pl.Boolean()] * (first.lower() in ("true", "false"))
-    for dtype in [pl.Int64(), pl.Float64()] if first[:1] in "-0123456789" else kinds:
-        values = _parsed(text, dtype)
-        if values.null_count() == text.null_count():
-            return values
-    return text
+def _suits_polars(text: pl.Series) -> bool:
+    """Its text functions are slower than Python on a few labels, and hang after a fork."""
+    return len(text) > 200 and not threads.forked
+
+
+def _trimmed(text: pl.Series) -> pl.Series:
+    if not _suits_polars(text):
+        new = pl.Series([x and trimmed(x) for x in text.to_list()], dtype=pl.String)
+    elif are_trimmed_ascii(text):
+        return text
+    else:
+        new = text.str.strip_chars()
+        new = new.zip_with(new != "", text).str.normalize("NFC")
+    return text if new.equals(text) else new
+
+
+def _numbers_that_may_coincide(text: pl.Series) -> pl.Series:
+    """Those that round to the same float, unless all are integers, which have one spelling."""
+    others = text.filter(text.cast(pl.Int64, strict=False).is_null())
+    if others.cast(pl.Float64, strict=False).null_count() == len(others):
+        return text.clear()
+    values = text.cast(pl.Float64, strict=False)
+    return text.filter(values.is_not_null() & values.is_duplicated())
+
+
+def _times_that_may_coincide(text: pl.Series) -> pl.Series:
+    """All the times, unless they share a layout and a time zone."""
+    times = text.filter(text.str.contains(r"^\d{4}-\d\d-\d\d"))
+    if (first := _clock_and_zone(times[0]) if len(times) else None) is None:
+        return times
+    layout = re.sub(r"\d", "[0-9]", re.escape(first[1])) + re.escape(first[2])
+    return times.clear() if times.str.contains(f"^{layout}$").all() else times
+
+
+def _may_coincide(text: pl.Series) -> pl.Series:
+    """Leaves out texts whose value can have no second spelling in the column."""
+    truths, digits = (
+        text.filter(reduce(or_, (text == word for word in TRUTHS))),
+        text.filter(text < ":"),
+    )
+    found = [truths, _numbers_that_may_coincide(digits), _times_that_may_coincide(digits)]
+    return pl.concat(found).unique()
 
 
 def one_spelling(text: pl.Series) -> pl.Series:
-    """1.0 as 1, and True as true, where the text has those too.
+    """Texts that spell one value, such as "1.0" and "1", all become the preferred one of them."""
+    spellings: dict[Hashable, list[str]] = {}
+    for label in {*(_may_coincide(text) if _suits_polars(text) else text).to_list()} - {None}:
+        spellings.setdefault(identity(label), []).append(label)
+    new = {x: min(same, key=preference) for same in spellings.values() if same[1:] for x in same}
+    return pl.Series([new.get(x, x) for x in text.to_list()], dtype=pl.String) if new else text
 
-    A batch of nothing but numbers or truths loses its spelling, so others must not tell them apart.
-    """
-    # Casts and comparisons find the few candidates: Polars' text functions hang after a fork.
-    words = {x for x in ("True", "TRUE", "False", "FALSE") if (text == x).any()}
-    digits = text.filter(text < ":")
-    if not words and digits.is_empty():
+
+def _exact_cast(column: pl.Series, dtype: pl.DataType) -> pl.Series | None:
+    """None unless every value would come back the same."""
+    values = column.cast(dtype, strict=False)
+    return values if values.cast(column.dtype, strict=False).equals(column) else None
+
+
+def typed_if_all(text: pl.Series) -> pl.Series:
+    """Labels as numbers or booleans, if they all spell such: 7 and 12, but not 007."""
+    first = text.drop_nulls()[0] if text.null_count() < len(text) else "0"
+    if first in TRUTHS and {*TRUTHS, None}.issuperset(labels := text.to_list()):
+        return pl.Series(text.name, [TRUTHS.get(x) for x in labels], dtype=pl.Boolean)
+    if not isinstance(identity(first), int | float):
         return text
-    floats, whole = digits.cast(pl.Float64, strict=False), digits.cast(pl.Int64, strict=False)
-    words |= {*digits.filter((floats.cast(pl.Int64, strict=False) == floats) & whole.is_null())}
-    if not words:
+    if (integers := _exact_cast(text, pl.Int64())) is not None:
+        return integers
+    floats = text.cast(pl.Float64, strict=False)
+    if (
+        floats.null_count() > text.null_count()
+        or not np.isfinite(floats.drop_nulls().to_numpy()).all()
+    ):
         return text
-    known = {x for x in digits.filter(whole.is_not_null()) if identity(x) != x}
-    known |= {x for x in ("true", "false") if (text == x).any()}
-    plain = {x: x.removesuffix(".0").lower() for x in words}
-    plain = {old: new for old, new in plain.items() if new in known}
-    return pl.Series([plain.get(x, x) for x in text], dtype=pl.String) if plain else text
+    # An integer from 2⁵³ on may be written just as the float that it would be rounded to.
+    unusual = (floats.cast(pl.String) != text) | (floats >= 2.0**53) | (floats <= -(2.0**53))
+    pairs = zip(text.filter(unusual), floats.filter(unusual), strict=True)
+    return _narrowed(floats) if all(identity(x) == value for x, value in pairs) else text
+
+
+def _narrowed(numbers: pl.Series) -> pl.Series:
+    integers = None if numbers.dtype == pl.Int64 else _exact_cast(numbers, pl.Int64())
+    return numbers if integers is None else integers
+
+
+def _as_text(keys: pl.Series) -> pl.Series:
+    if keys.dtype not in _NO_TEXT_CAST:
+        return keys if keys.dtype == pl.String else keys.cast(pl.String)
+    if any(isinstance(key, int) and not -(2**127) <= key < 2**128 for key in keys):
+        raise InputError("an integer key must fit in 128 bits; pass longer ones as text")
+    return pl.Series([None if key is None else str(key) for key in keys], dtype=pl.String)
 
 
 def _tidy(keys: pl.Series) -> pl.Series:
-    if keys.dtype == pl.Object:
-        keys = pl.Series([None if x is None else str(x) for x in keys], dtype=pl.String)
-    if keys.dtype == pl.String:
-        return one_spelling(keys)
-    if keys.dtype != pl.Int64 and (keys.dtype.is_integer() or keys.dtype.is_float()):
-        numbers = keys.cast(pl.Int64, strict=False)
-        if numbers.cast(keys.dtype).equals(keys):
-            return numbers
-    return keys
+    if keys.dtype in (pl.String, pl.Object):
+        return one_spelling(_trimmed(_as_text(keys)))
+    return _narrowed(keys) if keys.dtype.is_integer() or keys.dtype.is_float() else keys
 
 
 def tidy(keys: pl.DataFrame) -> pl.DataFrame:
-    """One type for all integers, also those that a gap turned into floats; text for mixed kinds."""
+    """Distinct keys from any source, as a model holds them. Some may have become equal.
+
+    Whole numbers are Int64, also those that a gap turned into floats. Mixed kinds become text.
+    """
     return each_column(_tidy, keys)
 
 
@@ -108,37 +144,50 @@ def _common_type(name: str, kinds: list[pl.DataType]) -> pl.DataType:
     if all(kind in (pl.Date, pl.Datetime) for kind in kinds):
         times = [kind for kind in kinds if isinstance(kind, pl.Datetime)]
         if len({getattr(kind, "time_zone", None) is None for kind in kinds}) == 1:
-            return min(times, key=lambda kind: ["ns", "us", "ms"].index(kind.time_unit))
+            return min(times, key=lambda kind: _NANOSECONDS[kind.time_unit])
     found = " and ".join(sorted({str(kind) for kind in kinds}))
     raise InputError(f"the key {name!r} has values of the types {found}")
 
 
-def _converted(column: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """Null where a value would not come back the same."""
+def _ticks(label: object, dtype: pl.DataType) -> int | None:
+    """The integer that a Date or Datetime column holds for a label. TypeError if there is none."""
+    if label is None:
+        return None
+    instant, has_zone = identity(label), getattr(dtype, "time_zone", None) is not None
+    if isinstance(instant, Instant) and instant.has_zone == has_zone:
+        ticks, rest = divmod(instant.nanoseconds, _NANOSECONDS[getattr(dtype, "time_unit", "day")])
+        if rest == 0 and abs(ticks) < 2**63:
+            return ticks
+    raise TypeError
+
+
+def _converted(column: pl.Series, dtype: pl.DataType) -> pl.Series | None:
+    """None unless every key is a value of this type."""
     if column.dtype == dtype or column.null_count() == len(column):
         return column.cast(dtype)
-    need_pool("matching keys of different types")
-    if column.dtype == pl.String:
-        return _parsed(column, dtype)
-    values = column.cast(dtype, strict=False)
-    return values.set(values.cast(column.dtype, strict=False) != column, None)
+    if column.dtype == pl.String and dtype in (pl.Date, pl.Datetime):
+        with suppress(TypeError):
+            return pl.Series([_ticks(x, dtype) for x in column], dtype=pl.Int64).cast(dtype)
+        return None
+    if column.dtype == pl.String and dtype in (pl.Int64, pl.Float64, pl.Boolean):
+        column = typed_if_all(column)
+        if (column.dtype == pl.Boolean) != (dtype == pl.Boolean):
+            return None
+    return None if dtype in _NO_TEXT_CAST else _exact_cast(column, dtype)
 
 
 def _stacked(name: str, columns: list[pl.Series]) -> pl.Series:
-    kinds = [x.dtype for x in columns if x.dtype != pl.String and x.null_count() < len(x)]
-    common = _common_type(name, kinds) if kinds else pl.String()
-    pairs = [(_converted(column, common), column) for column in columns]
-    if all(new.null_count() == old.null_count() for new, old in pairs):
-        joined = pl.concat([new for new, _ in pairs])
-        return one_spelling(joined) if common == pl.String else joined
-    spelled = [new.cast(pl.String).str.strip_suffix(".0") for new, _ in pairs]
-    return pl.concat(
-        [text.fill_null(old.cast(pl.String)) for text, (_, old) in zip(spelled, pairs, strict=True)]
-    )
+    """The columns end to end: in the type of those that have one if all fit it, else as text."""
+    if kinds := [x.dtype for x in columns if x.dtype != pl.String and x.null_count() < len(x)]:
+        common = _common_type(name, kinds)
+        converted = [x for column in columns if (x := _converted(column, common)) is not None]
+        if len(converted) == len(columns):
+            return pl.concat(converted)
+    return one_spelling(pl.concat(list(map(_as_text, columns))))
 
 
 def align(tables: Sequence[pl.DataFrame]) -> tuple[pl.DataFrame, list[Array]]:
-    """The distinct keys of all the tables, and where each table's rows are among them."""
+    """The distinct keys of tidy tables, and where each table's rows are among them."""
     columns = {
         name: _stacked(name, [table.to_series(j).alias("") for table in tables])
         for j, name in enumerate(tables[0].columns)
@@ -160,38 +209,29 @@ def find(wanted: pl.DataFrame, known: pl.DataFrame) -> Array:
     return rows[of_wanted]
 
 
-def _comparable(part: Any, column: pl.Series) -> tuple[Any, pl.Series]:
-    """A key and its column, in a form that Python orders as Polars does. Or else a TypeError."""
-    value = part.item() if isinstance(part, np.number | np.bool_ | np.str_) else part
-    if isinstance(column.dtype, pl.Datetime) and isinstance(value, datetime):
-        # Python's own comparison confuses the two hours at the end of summer time.
-        both = _stacked("", [column[:1].alias(""), pl.Series([value])])
-        if both.dtype != column.dtype:
-            raise TypeError
-        return both.to_physical()[1], column.to_physical()
-    if column.dtype.is_integer():
-        value = identity(value)
-    if column.dtype == pl.Boolean and type(value) is int:
-        return value, column
-    if value is not None and (type(value) is not type(column[0]) or value != value):
-        raise TypeError
-    return value, column
+def _rows_with(label: object, column: pl.Series, rows: range) -> range:
+    """Where a label is among rows in which the column is sorted. TypeError if it is unlike them."""
+    value: object
+    if is_missing(label):
+        value = None
+    elif column.dtype in (pl.Date, pl.Datetime):
+        value, column = _ticks(label, column.dtype), column.to_physical()
+    else:
+        value = identity(label) if column.dtype.is_numeric() else plain(label)
 
-
-def _rows_with(value: Any, column: pl.Series, rows: range) -> range:
-    def order(row: int) -> tuple[bool, Any]:
+    def order(row: int) -> tuple[bool, object]:
         return (found := column[row]) is None, found
 
     wanted = value is None, value
     return rows[bisect_left(rows, wanted, key=order) : bisect_right(rows, wanted, key=order)]
 
 
-def search(key: tuple[Any, ...], known: pl.DataFrame) -> int | None:
-    """The row of sorted keys that holds this one, if it is there just as it is typed."""
+def search(key: tuple[object, ...], known: pl.DataFrame) -> int | None:
+    """A shortcut to `find` for one key among sorted ones. After None, only `find` can tell."""
     rows = range(len(known))
     try:
-        for part, column in zip(key, known.get_columns(), strict=True):
-            rows = _rows_with(*_comparable(part, column), rows)
-    except (TypeError, InputError):
+        for label, column in zip(key, known.get_columns(), strict=True):
+            rows = _rows_with(label, column, rows)
+    except (TypeError, ValueError):
         return None
     return rows[0] if rows else None

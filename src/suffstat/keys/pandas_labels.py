@@ -1,10 +1,12 @@
 """pandas objects carry labels. Reading one by position against its labels gives wrong numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from suffstat.errors import InputError, listing
-from suffstat.keys.categories import places, plain
+from suffstat.keys.categories import places
 
 
 def is_pandas(value: object) -> bool:
@@ -16,7 +18,7 @@ def by_position(column: Any, rows: slice) -> Any:
 
 
 def _positions(index: Any, labels: Sequence[Any], name: str) -> Any:
-    at = places(labels, list(map(plain, index)))
+    at = places(labels, list(index))
     if len(index) == len(labels) and (at >= 0).all():
         return at
     if list(index) == list(range(len(index))):  # The index of one that was given no labels.
@@ -35,14 +37,29 @@ def in_order(value: Any, labels: Sequence[Any] | None, name: str, square: bool =
     return value.iloc[_positions(value.index, labels, name)] if value.ndim == 1 or square else value
 
 
-def check_in_step(**values: Any) -> None:
+def are_several(by: object) -> bool:
+    """Whether a list holds several columns, rather than the values of one."""
+    return (
+        isinstance(by, list | tuple)
+        and bool(by)
+        and not isinstance(by[0], tuple)
+        and np.ndim(by[0]) == 1
+    )
+
+
+def _indexes(name: str, value: object) -> list[tuple[str, Any]]:
+    """The named index of a pandas object, or of each in a dict or a list of columns."""
+    parts: Iterable[tuple[str, Any]] = [(name, value)]
+    if isinstance(value, Mapping):
+        parts = ((f"{name}[{key!r}]", x) for key, x in value.items())
+    elif isinstance(value, list | tuple) and are_several(value):
+        parts = ((f"{name}[{j}]", x) for j, x in enumerate(value))
+    return [(name, x.index) for name, x in parts if is_pandas(x)]
+
+
+def check_in_step(**values: object) -> None:
     """Refuse pandas objects that are to be paired row by row, but whose indexes differ."""
-    flat = [
-        (name, x)
-        for name, value in values.items()
-        for x in (value if isinstance(value, list | tuple) and len(value) < 9 else [value])
-    ]
-    indexed = [(name, x.index) for name, x in flat if is_pandas(x)]
+    indexed = [found for name, value in values.items() for found in _indexes(name, value)]
     for name, index in indexed[1:]:
         if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
             raise InputError(

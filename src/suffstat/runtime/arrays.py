@@ -36,9 +36,12 @@ def as_array(data: object, name: str = "the data") -> Array:
         array = np.asarray(data)
     except ValueError as error:
         raise InputError(f"{name} must have rows of one length: {error}") from None
-    if array.dtype.kind == "U":  # One text has made text of all the numbers.
+    rows = data if isinstance(data, list | tuple) and array.ndim > 1 else ()
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, rows))):
+        return np.ma.stack(rows)  # `asarray` has dropped their masks.
+    if array.dtype.kind == "U":  # Given one text, NumPy turns the numbers into text too.
         return np.asarray(data, dtype=object)
-    # Beside a float, NumPy rounds a long integer without a word.
+    # Beside a float, NumPy rounds a long integer silently.
     floats = isinstance(data, list | tuple) and array.dtype == np.float64
     if floats and np.fmax.reduce(np.abs(array), axis=None, initial=0.0) >= EXACT_INTEGERS:
         return np.asarray(data, dtype=object)

@@ -35,7 +35,7 @@ class Beta(Scalar):
     @classmethod
     @quietly
     def from_interval(cls, lower: ArrayLike, upper: ArrayLike, level: float = 0.95) -> Self:
-        """The Beta that has `level` of its probability between the two, with equal tails."""
+        """The Beta with `level` of its probability from `lower` to `upper`, in equal tails."""
         low, high, tail = ends_and_tail(lower, upper, level, "strictly between 0 and 1")
 
         def beta_for(alpha: Array) -> Array:
@@ -50,20 +50,24 @@ class Beta(Scalar):
 
     @property
     def mean(self) -> Array:
+        """The expected value."""
         return self.alpha / (self.alpha + self.beta)
 
     @property
     def var(self) -> Array:
+        """The variance."""
         size = self.alpha + self.beta
         return self.mean * (self.beta / size) / (size + 1)
 
     @property
     def sd(self) -> Array:
+        """The standard deviation."""
         return np.sqrt(self.var)
 
     @property
     @quietly
     def mode(self) -> Array:
+        """The value with the highest density."""
         alpha, beta = self.alpha, self.beta
         mode = np.where(
             (alpha > 1) & (beta > 1), (alpha - 1) / ((alpha - 1) + (beta - 1)), 1.0 * (alpha > beta)
@@ -113,7 +117,7 @@ class Beta(Scalar):
         return beta_point(self.alpha, self.beta, area, upper)
 
     def _quantiles(self, area: Array, upper: bool) -> Array:
-        """Each is so slow that a whole batch is first searched for repeats."""
+        """A Beta quantile is slow, so each distinct pair of parameters is solved once."""
 
         def distinct(alpha: Array, beta: Array, area: Array) -> Array:
             return Scalar._quantiles(self.unchecked(alpha=alpha, beta=beta), area, upper)
@@ -124,12 +128,13 @@ class Beta(Scalar):
         out[...] = generator.beta(self.alpha, self.beta, out.shape)
 
     def to_scipy(self) -> Any:
+        """The same distribution as an object of `scipy.stats`."""
         from scipy import stats
 
         return stats.beta(self.alpha, self.beta)
 
     def update(self, data: Counts) -> Self:
-        """The posterior after counts of (failures, successes): α + successes, β + failures."""
+        """After `data`, the counts of (failures, successes): α + successes, β + failures."""
         return self.unchecked(
             alpha=self.alpha + data.counts[..., 1], beta=self.beta + data.counts[..., 0]
         )

@@ -34,14 +34,17 @@ class BetaBinomial(Discrete):
 
     @property
     def most(self) -> Array:
+        """The largest count that is possible."""
         return self.trials
 
     @property
     def mean(self) -> Array:
+        """The expected value."""
         return self.trials * (self.alpha / (self.alpha + self.beta))
 
     @property
     def var(self) -> Array:
+        """The variance."""
         size = self.alpha + self.beta
         return self.mean * (self.beta / size) * ((size + self.trials) / (size + 1))
 
@@ -90,9 +93,11 @@ class BetaBinomial(Discrete):
         )
 
     def over(self, totals: Array) -> Self:
+        """The same distribution for `totals` trials."""
         return self.unchecked(trials=totals, alpha=self.alpha, beta=self.beta)
 
     def to_scipy(self) -> Any:
+        """The same distribution as an object of `scipy.stats`."""
         from scipy import stats
 
         return stats.betabinom(self.trials.astype(np.int64), self.alpha, self.beta)

@@ -44,7 +44,7 @@ class Categorical(Parameters):
     prob: Array
     labels: tuple[Any, ...]
 
-    def __init__(self, *, prob: ArrayLike, categories: Iterable[Any] | None = None) -> None:
+    def __init__(self, *, prob: ArrayLike, categories: Iterable[object] | None = None) -> None:
         labels = None if categories is None else declared(categories)
         self._assign(prob=probabilities(prob, "prob"), categories=labels)
         if len(self.labels) != self.prob.shape[-1]:
@@ -57,6 +57,7 @@ class Categorical(Parameters):
 
     @property
     def parameters(self) -> dict[str, Any]:
+        """The keyword arguments that would make this distribution again."""
         return {"prob": self.prob, "categories": self.labels}
 
     def _where(self, defined: Array) -> Self:
@@ -70,6 +71,7 @@ class Categorical(Parameters):
 
     @property
     def categories(self) -> Array:
+        """The labels, in the order of `prob`."""
         return label_array(self.labels)
 
     @property
@@ -95,7 +97,7 @@ class Categorical(Parameters):
     def _look_up(
         self, table: Array, codes: Codes, unknown: float, groups: Array | None = None
     ) -> Array:
-        """table[group, label] for each row; NaN for a null label, `unknown` for a strange one."""
+        """table[group, label] for each row; NaN for a null label, `unknown` for an unknown one."""
         at = places(codes.labels.to_list(), self.labels)
         fallback, known = np.where(at == UNKNOWN, unknown, np.nan), at >= 0
         if not known.any():
@@ -127,19 +129,20 @@ class Categorical(Parameters):
         found = self._look_up(flat, codes._replace(ids=index.ravel()), unknown, groups.ravel())
         return found.reshape(index.shape)
 
-    def log_pdf(self, x: Any) -> Array:
-        """The log probability of each label."""
+    def log_pdf(self, x: object) -> Array:
+        """The log probability of each label in x."""
         return self._at(self._log_prob, x, -np.inf)
 
-    def pdf(self, x: Any) -> Array:
+    def pdf(self, x: object) -> Array:
+        """The probability of each label in x."""
         return self._at(self.prob, x, 0.0)
 
-    def tail_probability(self, x: Any) -> Array:
+    def tail_probability(self, x: object) -> Array:
         """The total probability of the categories that are no likelier than x."""
         return self._at(self._tail_prob, x, 0.0)
 
     def sample(self, n: int, rng: Seed = None) -> Array:
-        """n labels, of shape (n, *batch_shape)."""
+        """n labels, of shape (n, *batch_shape). `rng` is a seed or a Generator."""
         cumulative = self.prob.cumsum(axis=-1).reshape(-1, self.prob.shape[-1])
         undefined, categories = np.isnan(self.prob[..., 0]), self.categories
 
@@ -157,14 +160,17 @@ class Categorical(Parameters):
 
     @property
     def mean(self) -> Array:
+        """The expected value."""
         return self._values[0] + self.prob @ (self._values - self._values[0])
 
     @property
     def var(self) -> Array:
+        """The variance."""
         return (self.prob * (self._values - self.mean[..., None]) ** 2).sum(axis=-1)
 
     @property
     def sd(self) -> Array:
+        """The standard deviation."""
         return np.sqrt(self.var)
 
     def _mass(self, x: ArrayLike, side: Callable[[Array, Array], Array]) -> Array:
@@ -173,9 +179,11 @@ class Categorical(Parameters):
         return np.where(np.isnan(x), np.nan, np.minimum(mass, 1.0))[()]
 
     def cdf(self, x: ArrayLike) -> Array:
+        """P(X ≤ x)."""
         return self._mass(x, np.less_equal)
 
     def sf(self, x: ArrayLike) -> Array:
+        """P(X > x)."""
         return self._mass(x, np.greater)
 
     def quantile(self, q: ArrayLike) -> Array:
@@ -187,10 +195,12 @@ class Categorical(Parameters):
         return np.where(reached.any(axis=-1), least, np.nan)[()]
 
     def interval(self, level: ArrayLike = 0.95) -> tuple[Array, Array]:
+        """(lower, upper), holding at least `level` of the probability, with equal tails."""
         tail = (1 - checked(level, "level", "strictly between 0 and 1")) / 2
         return self.quantile(tail), self.quantile(1 - tail)
 
     def to_scipy(self) -> Any:
+        """The same distribution as an object of `scipy.stats`."""
         from scipy import stats
 
         if self.batch_shape:

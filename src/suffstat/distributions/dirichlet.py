@@ -47,36 +47,42 @@ class Dirichlet(Distribution):
 
     @property
     def event_shape(self) -> tuple[int, ...]:
+        """The shape of one draw."""
         return (self.concentration.shape[-1],)
 
     @property
     def marginals(self) -> Beta:
+        """Each category's probability, as the last axis of a batch."""
         return Beta.unchecked(alpha=self.concentration, beta=others(self.concentration))
 
     def marginal(self, index: int) -> Beta:
-        """The distribution of one category's probability."""
+        """The distribution of the probability of the category at position `index`."""
         (size,) = self.event_shape
         if not isinstance(index, int | np.integer) or not -size <= index < size or size < 2:
             raise InputError(
                 f"index must be the position of one of {size} categories, not {index!r}"
             )
-        return self.marginals[(*[slice(None)] * len(self.batch_shape), index)]
+        return self.marginals[(slice(None),) * len(self.batch_shape) + (index,)]
 
     @property
     def mean(self) -> Array:
+        """The expected probability of each category."""
         return self.marginals.mean
 
     @property
     def var(self) -> Array:
+        """The variance of each category's probability."""
         return self.marginals.var
 
     @property
     def sd(self) -> Array:
+        """The standard deviation of each category's probability."""
         return self.marginals.sd
 
     @property
     @quietly
     def mode(self) -> Array:
+        """The value with the highest density."""
         excess = self.concentration - 1
         single = (excess >= 0).all(axis=-1) & excess.any(axis=-1)
         mode = excess / excess.sum(axis=-1, keepdims=True)
@@ -110,7 +116,7 @@ class Dirichlet(Distribution):
         out /= row_sums(out)[..., None]
 
     def update(self, data: Counts) -> Self:
-        """The posterior: α + counts."""
+        """The posterior after `data`, the counts of the categories: α + counts."""
         return self.unchecked(concentration=self.concentration + data.counts)
 
     def predictive(self) -> Categorical:

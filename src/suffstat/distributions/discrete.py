@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy import special
@@ -13,10 +13,11 @@ from suffstat.special.bisection import least_count
 
 
 class Discrete(Scalar):
-    """A subclass gives the formulas for 0 ≤ k ≤ `most`; this deals with everything else."""
+    """A subclass gives the formulas for 0 ≤ k ≤ `most`; this handles any other k, and quantiles."""
 
     @property
     def most(self) -> Array | float:
+        """The largest count that is possible."""
         return np.inf
 
     if TYPE_CHECKING:  # A parameter in one subclass, and a property in another.
@@ -26,10 +27,12 @@ class Discrete(Scalar):
 
     @property
     @abstractmethod
-    def var(self) -> Array: ...
+    def var(self) -> Array:
+        """The variance."""
 
     @property
     def sd(self) -> Array:
+        """The standard deviation."""
         return np.sqrt(self.var)
 
     @abstractmethod
@@ -43,20 +46,20 @@ class Discrete(Scalar):
     def _counts(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array: ...
 
     @abstractmethod
-    def over(self, totals: Array) -> Any:
+    def over(self, totals: Array) -> Self:
         """This predictive for one trial or unit of exposure, for `totals` of them instead."""
 
     def _map(
-        self, formula: Callable[[Any, Array], Array], x: Array, groups: Array | None = None
+        self, formula: Callable[[Self, Array], Array], x: Array, groups: Array | None = None
     ) -> Array:
-        def tabled(part: Discrete, k: Array) -> Array:
+        def by_table(part: Self, k: Array) -> Array:
             """Many counts have few distinct values, so work each out once."""
             top = k.max()
             if k.min() >= 0 and top < k.size / 4 and ((whole := k.astype(np.intp)) == k).all():
                 return formula(part, np.arange(top + 1))[whole]
             return formula(part, k)
 
-        return super()._map(formula if self.batch_shape or x.size < 256 else tabled, x, groups)
+        return super()._map(formula if self.batch_shape or x.size < 256 else by_table, x, groups)
 
     def _log_pdf(self, x: Array) -> Array:
         possible = (x >= 0) & (x <= self.most) & (x == np.floor(x)) & (x < np.inf)
@@ -87,7 +90,7 @@ class Discrete(Scalar):
         above = (area if upper else 1 - area).ravel()
         below = (1 - area if upper else area).ravel()
 
-        def side(formula: Callable[[Any, Array], Array], cases: Array, k: Array) -> Array:
+        def side(formula: Callable[[Discrete, Array], Array], cases: Array, k: Array) -> Array:
             return formula(flat[cases], k) if self.batch_shape else self._map(formula, k)
 
         def reached(cases: Array, k: Array) -> Array:

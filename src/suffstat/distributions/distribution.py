@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import prod
-from typing import Any, ClassVar, Self
+from types import EllipsisType
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,10 @@ from suffstat.runtime.arrays import as_array, as_numbers
 from suffstat.runtime.threads import run, slices
 from suffstat.special.draws import draw
 
+Family = TypeVar("Family", bound="Parameters")
+_Part = TypeVar("_Part", bound="Distribution")
+_Position: TypeAlias = int | np.integer | slice | list[int] | Array | None
+
 _BLOCK_CELLS = 1 << 15  # Small enough that a formula's temporaries stay in the cache.
 quietly = np.errstate(all="ignore")  # A decorator, for formulas whose infinities are meant.
 
@@ -31,7 +36,7 @@ class Parameters:
 
     _labelled: tuple[Any, ...] = ()  # The pandas labels that vectors and matrices came with.
 
-    def _note_labels(self, *given: Any) -> None:
+    def _note_labels(self, *given: object) -> None:
         vars(self)["_labelled"] = labels_of(*given)
 
     def _assign(self, **parameters: ArrayLike) -> None:
@@ -53,7 +58,7 @@ class Parameters:
 
     @classmethod
     def unchecked(cls, **parameters: ArrayLike) -> Self:
-        """Without checks: for results, where NaN marks a group that has none."""
+        """From `parameters` that are not checked: in a result, NaN marks a group that has none."""
         distribution = object.__new__(cls)
         distribution._assign(**parameters)
         return distribution
@@ -81,19 +86,19 @@ class Parameters:
         extra = (1,) * (np.ndim(value) - np.ndim(exists))
         return np.where(np.reshape(exists, np.shape(exists) + extra), value, np.nan)[()]
 
-    def __getitem__(self, index: Any) -> Self:
-        """Part of the batch. Whatever has been worked out for the whole comes along."""
-        is_list = isinstance(index, np.ndarray) and index.dtype.kind == "i" and index.ndim == 1
-        if is_list and self.batch_shape:
+    def __getitem__(self, index: _Position | tuple[_Position, ...]) -> Self:
+        """Part of the batch, with its share of any constants that are cached already."""
+        is_vector = isinstance(index, np.ndarray) and index.dtype.kind == "i" and index.ndim == 1
+        if isinstance(index, np.ndarray) and is_vector and self.batch_shape:
             shape = (len(index), *self.batch_shape[1:])
         else:
             shape = np.broadcast_to(0, self.batch_shape)[index].shape
-        if isinstance(index, tuple) and any(part is ... for part in index):
+        if isinstance(index, tuple) and EllipsisType in map(type, index):
             raise IndexError("index a distribution's batch without an ellipsis")
         part = object.__new__(type(self))
         for name, value in vars(self).copy().items():
             if hasattr(value, "__getitem__") and not isinstance(value, tuple | str):
-                is_plain = is_list and isinstance(value, np.ndarray) and value.flags.c_contiguous
+                is_plain = is_vector and isinstance(value, np.ndarray) and value.flags.c_contiguous
                 value = value.take(index, axis=0) if is_plain else value[index]  # The faster way.
                 if isinstance(value, np.ndarray):
                     value.setflags(write=False)
@@ -124,7 +129,7 @@ def _rebuilt(family: type[Parameters], parameters: dict[str, Any]) -> Parameters
     return family.unchecked(**parameters)
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     """A parameter on one short line."""
     array = np.asarray(value)
     if array.ndim == 0:
@@ -135,7 +140,7 @@ def shown(value: Any) -> str:
 
 
 @quietly
-def _applied(formula: Callable[[Any, Array], Array], part: Distribution, x: Array) -> Array:
+def _applied(formula: Callable[[_Part, Array], Array], part: _Part, x: Array) -> Array:
     return formula(part, x if part.event_shape else x.astype(np.float64, copy=False))
 
 
@@ -174,7 +179,7 @@ class Distribution(Parameters, ABC):
         return points
 
     def _map(
-        self, formula: Callable[[Any, Array], Array], x: Array, groups: Array | None = None
+        self, formula: Callable[[Self, Array], Array], x: Array, groups: Array | None = None
     ) -> Array:
         """formula(distribution, x) in blocks, on threads. Row i of x may belong to groups[i]."""
         event, batch = self.event_shape, self.batch_shape
@@ -261,7 +266,8 @@ class Scalar(Distribution):
         return self._quantiles(tail, upper=False), self._quantiles(tail, upper=True)
 
 
-def chosen_marginal(name: str, known: dict[str, Any]) -> Any:
+def chosen_marginal(name: str, known: Mapping[str, Callable[[], Family]]) -> Family:
+    """The marginal that a user names, among functions that make the `known` ones."""
     if name not in known:
         raise InputError(f"the marginals are {', '.join(map(repr, known))}, not {name!r}")
     return known[name]()

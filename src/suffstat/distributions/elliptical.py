@@ -3,13 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from suffstat._types import Array
-from suffstat.distributions.distribution import Distribution, Scalar, chosen_marginal, quietly
+from suffstat.distributions.distribution import Distribution, chosen_marginal, quietly
+from suffstat.distributions.normal import Normal
+from suffstat.distributions.student_t import StudentT
 from suffstat.errors import InputError, UndefinedError
 from suffstat.linalg.affine import Affine
 from suffstat.linalg.cholesky import THIN, Cholesky, RowFactors, correlations, diagonal, outer
@@ -52,35 +54,42 @@ class Elliptical(Distribution):
 
     @property
     def centre(self) -> Array:
+        """The point (d,) about which the density is symmetric."""
         return getattr(self, next(iter(self._event_dims)))
 
     @property
     def matrix(self) -> Array:
+        """The covariance or the scale matrix, (d, d)."""
         return getattr(self, list(self._event_dims)[1])
 
     @cached_property
     def event_shape(self) -> tuple[int, ...]:
+        """The shape of one draw."""
         return (self.centre.shape[-1],)
 
     @property
     def dim(self) -> int:
+        """The number of coordinates, d."""
         return self.event_shape[0]
 
     @property
     def mode(self) -> Array:
+        """The value with the highest density."""
         return self.centre
 
     @property
     def var(self) -> Array:
+        """The variance of each coordinate."""
         return diagonal(self.cov)
 
     @property
     def sd(self) -> Array:
+        """The standard deviation of each coordinate."""
         return np.sqrt(self.var)
 
     @property
     def _cells(self) -> int:
-        """The rows of one distribution go to kernels, which keep their own working set small."""
+        """Without a batch, kernels take the rows and leave only a distance for each."""
         return self.dim if self.batch_shape else 2
 
     @cached_property
@@ -89,6 +98,7 @@ class Elliptical(Distribution):
 
     @cached_property
     def factor(self) -> Cholesky:
+        """The Cholesky factor of the matrix."""
         return Cholesky(self.matrix)
 
     def _check_rank(self) -> None:
@@ -101,7 +111,7 @@ class Elliptical(Distribution):
         return Affine(self.factor.inverse, self.centre)
 
     @cached_property
-    def _colouring(self) -> Affine:
+    def _unwhitening(self) -> Affine:
         return Affine(self.factor.root, shift=self.centre)
 
     def _squared_distance(self, x: Array, scale: float = 1.0, shift: Array | float = 0.0) -> Array:
@@ -114,7 +124,7 @@ class Elliptical(Distribution):
         return self._squared_distance(rows, scale, shift).reshape(x.shape[:-1])
 
     def _map(
-        self, formula: Callable[[Any, Array], Array], x: Array, groups: Array | None = None
+        self, formula: Callable[[Self, Array], Array], x: Array, groups: Array | None = None
     ) -> Array:
         if type(x) is not np.ndarray:  # On a device, the distances are taken in its own blocks.
             return quietly(formula)(self, x)
@@ -138,7 +148,7 @@ class Elliptical(Distribution):
 
     @quietly
     def _oddest(self, x: Array, groups: Array | None) -> Array:
-        """Of each row, the coordinate that is most conditional sds from what the others predict."""
+        """Of each row, the coordinate furthest, in conditional sds, from its prediction."""
         found, slopes = np.empty(len(x)), self._slopes
 
         def work(rows: slice) -> None:
@@ -162,20 +172,20 @@ class Elliptical(Distribution):
         if self.batch_shape:
             out[...] = self.centre + np.einsum("...ij,...j->...i", self.factor.root, out)
         else:
-            self._colouring(out, out)
+            self._unwhitening(out, out)
 
     @abstractmethod
     def _tail(self, x: Array) -> Array: ...
 
     @abstractmethod
-    def coordinates(self) -> Scalar:
+    def coordinates(self) -> Normal | StudentT:
         """The d marginals, as the last axis of a batch."""
 
     @abstractmethod
     def _given(
         self, centre: Array, matrix: Array, count: int, squared_distance: Array | float
     ) -> Self:
-        """What is left of this distribution once `count` values at that distance are known."""
+        """The conditional, from its centre and matrix and the `count` values that are given."""
 
     def _indices(self, indices: Iterable[int]) -> Array:
         at = np.array(list(indices) if isinstance(indices, Iterable) else [indices])
@@ -188,8 +198,12 @@ class Elliptical(Distribution):
             raise InputError(f"expected distinct positions among {self.dim}, not {indices!r}")
         return at % self.dim
 
-    def marginal(self, indices: int | Iterable[int] | str) -> Any:
-        """The distribution of some coordinates; of one alone, a scalar distribution.
+    @overload
+    def marginal(self, indices: int) -> Normal | StudentT: ...
+    @overload
+    def marginal(self, indices: Iterable[int] | str) -> Self: ...
+    def marginal(self, indices: int | Iterable[int] | str) -> Normal | StudentT | Self:
+        """The distribution of the coordinates at `indices`; of one alone, a scalar distribution.
 
         As the posterior of a mean, this is its own marginal("mean").
         """
@@ -202,7 +216,7 @@ class Elliptical(Distribution):
         return self._given(self.centre[..., at], self.matrix[..., at[:, None], at], 0, 0.0)
 
     def condition(self, values: Mapping[int, ArrayLike]) -> Self:
-        """The distribution of the other coordinates, in their order, given {index: value}."""
+        """The distribution of the other coordinates, in order, given `values` as {index: value}."""
         if not values:
             return self
         seen = self._indices(values)

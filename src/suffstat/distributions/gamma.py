@@ -1,7 +1,8 @@
 """The Gamma distribution, and the prior for a Normal's precision or a Poisson rate."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,7 +54,7 @@ class Gamma(Scalar):
     @classmethod
     @quietly
     def from_interval(cls, lower: ArrayLike, upper: ArrayLike, level: float = 0.95) -> Self:
-        """The Gamma that has `level` of its probability between the two, with equal tails."""
+        """The Gamma with `level` of its probability from `lower` to `upper`, in equal tails."""
         low, high, tail = ends_and_tail(lower, upper, level, "positive and finite")
 
         def narrow_enough(shape: Array) -> Array:
@@ -66,18 +67,22 @@ class Gamma(Scalar):
 
     @property
     def mean(self) -> Array:
+        """The expected value."""
         return self.shape / self.rate
 
     @property
     def var(self) -> Array:
+        """The variance."""
         return self.mean / self.rate
 
     @property
     def sd(self) -> Array:
+        """The standard deviation."""
         return np.sqrt(self.shape) / self.rate
 
     @property
     def mode(self) -> Array:
+        """The value with the highest density."""
         return np.maximum(self.shape - 1, 0.0) / self.rate
 
     @cached_property
@@ -117,31 +122,38 @@ class Gamma(Scalar):
         np.divide(generator.standard_gamma(self.shape, out=out), self.rate, out=out)
 
     def to_scipy(self) -> Any:
+        """The same distribution as an object of `scipy.stats`."""
         from scipy import stats
 
         return stats.gamma(self.shape, scale=1 / self.rate)
 
-    def marginal(self, name: str) -> Any:
-        """As the posterior of a precision: "precision" is itself, "sd" is 1 / √precision."""
-        known = {
+    @overload
+    def marginal(self, name: Literal["precision"]) -> Self: ...
+    @overload
+    def marginal(self, name: Literal["sd"]) -> RootInverseGamma: ...
+    @overload
+    def marginal(self, name: str) -> Self | RootInverseGamma: ...
+    def marginal(self, name: str) -> Self | RootInverseGamma:
+        """As the posterior of a precision: `name` "precision" is itself, "sd" is 1 / √precision."""
+        known: dict[str, Callable[[], Self | RootInverseGamma]] = {
             "precision": lambda: self,
             "sd": lambda: RootInverseGamma.unchecked(**self.parameters),
         }
         return chosen_marginal(name, known)
 
     def update(self, data: Moments, *, mean: float) -> Self:
-        """The posterior of the precision: a′ = a + n/2, b′ = b + Σ(x − μ)²/2."""
+        """The precision after `data` with a known `mean` μ: a′ = a + n/2, b′ = b + Σ(x − μ)²/2."""
         squares = data.scatter_about(mean)[..., 0, 0]
         return self.unchecked(shape=self.shape + data.n / 2, rate=self.rate + squares / 2)
 
     def predictive(self, *, mean: float) -> StudentT:
-        """The next observation: t(loc μ, scale² b/a, dof 2a)."""
+        """The next observation, given its known `mean` μ: t(loc μ, scale² b/a, dof 2a)."""
         return StudentT.unchecked(
             loc=mean, scale=np.sqrt(self.rate) / np.sqrt(self.shape), dof=2 * self.shape
         )
 
     def log_evidence(self, data: Moments, *, mean: float) -> Array:
-        """log p(data), with the precision integrated out."""
+        """log p(data) for a known `mean`, with the precision integrated out."""
         return self._log_evidence_of(data.n, data.scatter_about(mean)[..., 0, 0])
 
     @quietly
@@ -152,7 +164,7 @@ class Gamma(Scalar):
         return log_gamma_step(self.shape, n / 2) + n / 2 * (precision - LOG_2PI) - misfit
 
     def update_rate(self, data: Events) -> Self:
-        """The posterior of a Poisson rate: a + Σx, b + Σ exposure."""
+        """The posterior of a Poisson rate after `data`: a + Σx, b + Σ exposure."""
         return self.unchecked(shape=self.shape + data.events, rate=self.rate + data.exposure)
 
     def predictive_count(self) -> NegativeBinomial:

@@ -17,7 +17,7 @@ from suffstat.summaries.moments import Moments
 
 
 class MultivariateNormal(Elliptical):
-    """A mean (d,) and a covariance (d, d). A singular one can be sampled, but has no density.
+    """With a `mean` (d,) and a `cov` (d, d). A singular one can be sampled, but has no density.
 
     >>> MultivariateNormal(mean=[0, 0], cov=[[4, 0], [0, 1]]).mahalanobis([6, 4])
     np.float64(5.0)
@@ -32,6 +32,7 @@ class MultivariateNormal(Elliptical):
         self._note_labels(mean, cov)
 
     def coordinates(self) -> Normal:
+        """The d marginals, as the last axis of a batch."""
         return Normal.unchecked(mean=self.mean, var=self.var)
 
     def _given(
@@ -53,7 +54,7 @@ class MultivariateNormal(Elliptical):
         self._draw_normal(generator, out)
 
     def update(self, data: Moments, *, cov: Array) -> Self:
-        """The posterior of the mean: the precisions add, P′⁻¹ = P⁻¹ + nΣ⁻¹."""
+        """The mean after `data` with a known `cov` Σ: the precisions add, P′⁻¹ = P⁻¹ + nΣ⁻¹."""
         information = data.n[..., None, None] * Cholesky(cov).inverted()
         spread = Cholesky(self._precision + information, thin=0.0).inverted()
         gap = data.mean_minus(self.mean)[..., None]
@@ -64,11 +65,11 @@ class MultivariateNormal(Elliptical):
         )
 
     def predictive(self, *, cov: Array) -> Self:
-        """The next row: Normal(m, P + Σ)."""
+        """The next row, given its known `cov` Σ: Normal(m, P + Σ)."""
         return self.unchecked(mean=self.mean, cov=self.cov + cov)
 
     def log_evidence(self, data: Moments, *, cov: Array) -> Array:
-        """log p(data), with the mean integrated out: x̄ ~ Normal(m, P + Σ/n)."""
+        """log p(data) for a known `cov` Σ, with the mean integrated out: x̄ ~ Normal(m, P + Σ/n)."""
         noise, widened = Cholesky(cov), Cholesky(cov + data.n[..., None, None] * self.cov, thin=0.0)
         within = (noise.inverted() * data.scatter).sum(axis=(-2, -1))
         between = data.n * widened.quadratic(data.mean_minus(self.mean))

@@ -40,15 +40,18 @@ class MultivariateT(Elliptical):
 
     @property
     def mean(self) -> Array:
+        """The expected value."""
         return self._defined(self.loc, self.dof > 1, "mean", "dof above 1 (its centre is loc)")
 
     @property
     @quietly
     def cov(self) -> Array:
+        """The covariance matrix, (d, d)."""
         cov = self.scale_matrix * (self.dof / (self.dof - 2))[..., None, None]
         return self._defined(cov, self.dof > 2, "finite covariance", "dof above 2")
 
     def coordinates(self) -> StudentT:
+        """The d marginals, as the last axis of a batch."""
         scale = np.sqrt(diagonal(self.scale_matrix))
         return StudentT.unchecked(loc=self.loc, scale=scale, dof=self.dof[..., None])
 

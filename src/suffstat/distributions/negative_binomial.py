@@ -31,10 +31,12 @@ class NegativeBinomial(Discrete):
 
     @property
     def var(self) -> Array:
+        """The variance."""
         return self.mean * (1 + self.mean / self.shape)
 
     @property
     def mode(self) -> Array:
+        """The likeliest count."""
         return np.floor(np.maximum(self.shape - 1, 0.0) * self.mean / self.shape)
 
     def _log_mass_below_peak(self, k: Array) -> Array:
@@ -59,6 +61,7 @@ class NegativeBinomial(Discrete):
         return generator.poisson(rates)
 
     def over(self, totals: Array) -> Self:
+        """Given this count in one unit of exposure, the count in `totals` units."""
         return self.unchecked(shape=self.shape, mean=self.mean * totals)
 
     def to_scipy(self) -> Any:

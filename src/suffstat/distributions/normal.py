@@ -47,7 +47,7 @@ class Normal(Scalar):
 
     @classmethod
     def from_interval(cls, lower: ArrayLike, upper: ArrayLike, level: float = 0.95) -> Self:
-        """The Normal that has `level` of its probability between the two."""
+        """The Normal with `level` of its probability from `lower` to `upper`, in equal tails."""
         low, high, tail = ends_and_tail(lower, upper, level, "finite")
         return cls(mean=low / 2 + high / 2, sd=(low / 2 - high / 2) / special.ndtri(tail))
 
@@ -64,10 +64,12 @@ class Normal(Scalar):
 
     @property
     def parameters(self) -> dict[str, Any]:
+        """The keyword arguments that would make this distribution again."""
         return {"mean": self.mean, self._spread: getattr(self, self._spread)}
 
     @property
     def mode(self) -> Array:
+        """The value with the highest density."""
         return self.mean
 
     @cached_property
@@ -96,30 +98,30 @@ class Normal(Scalar):
         np.add(np.multiply(fill_normal(generator, out), self.sd, out=out), self.mean, out=out)
 
     def to_scipy(self) -> Any:
+        """The same distribution as an object of `scipy.stats`."""
         from scipy import stats
 
         return stats.norm(self.mean, self.sd)
 
     def marginal(self, name: str) -> Self:
-        """As the posterior of a mean, this is its own marginal("mean")."""
-        marginal: Self = chosen_marginal(name, {"mean": lambda: self})
-        return marginal
+        """As the posterior of a mean, this is its own marginal, with the `name` "mean"."""
+        return chosen_marginal(name, {"mean": lambda: self})
 
     @quietly
     def update(self, data: Moments, *, precision: float) -> Self:
-        """The posterior of the mean: τ′ = τ + nλ, m′ = m + (x̄ − m) nλ / τ′."""
+        """The mean after `data` with a known `precision` λ: τ′ = τ + nλ, m′ = m + (x̄ − m) nλ/τ′."""
         information = data.n * precision
         gap = data.mean_minus(self.mean[..., None])[..., 0]
         mean = weighted_mean(self.mean, self.precision, data.origin[..., 0], gap, information)
         return self.unchecked(mean=mean, precision=self.precision + information)
 
     def predictive(self, *, precision: float) -> Self:
-        """The next observation: Normal(m, variance 1/λ + 1/τ)."""
+        """The next observation, given its known `precision` λ: Normal(m, variance 1/λ + 1/τ)."""
         return self.unchecked(mean=self.mean, var=1 / precision + self.var)
 
     @quietly
     def log_evidence(self, data: Moments, *, precision: float) -> Array:
-        """log p(data), with the mean integrated out."""
+        """log p(data) for a known `precision`, with the mean integrated out."""
         information = data.n * precision
         gap = data.mean_minus(self.mean[..., None])[..., 0]
         misfit = precision * data.scatter[..., 0, 0] + gap * gap / (1 / information + self.var)

@@ -1,6 +1,7 @@
 """The joint prior for the mean and the precision of a Normal."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable
+from typing import ClassVar, Literal, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from suffstat._types import Array, Seed
 from suffstat.distributions.distribution import Parameters, chosen_marginal, quietly
 from suffstat.distributions.gamma import Gamma
 from suffstat.distributions.normal import Normal
+from suffstat.distributions.root_inverse_gamma import RootInverseGamma
 from suffstat.distributions.student_t import StudentT
 from suffstat.runtime.arguments import checked, generator, positive
 from suffstat.runtime.arrays import as_floats
@@ -17,6 +19,8 @@ from suffstat.summaries.moments import Moments
 
 
 class MeanAndPrecision(NamedTuple):
+    """A value of a NormalGamma or a NormalWishart: a `mean` and its `precision`."""
+
     mean: Array
     precision: Array
 
@@ -65,9 +69,17 @@ class NormalGamma(Parameters):
         scale = np.sqrt(self.rate) * np.sqrt(variance_factor / self.shape)
         return StudentT.unchecked(loc=self.mean, scale=scale, dof=2 * self.shape)
 
-    def marginal(self, name: str) -> Any:
-        """The distribution of "mean" (a StudentT), "precision" (a Gamma) or "sd"."""
-        known = {
+    @overload
+    def marginal(self, name: Literal["mean"]) -> StudentT: ...
+    @overload
+    def marginal(self, name: Literal["precision"]) -> Gamma: ...
+    @overload
+    def marginal(self, name: Literal["sd"]) -> RootInverseGamma: ...
+    @overload
+    def marginal(self, name: str) -> StudentT | Gamma | RootInverseGamma: ...
+    def marginal(self, name: str) -> StudentT | Gamma | RootInverseGamma:
+        """The distribution of the parameter with this `name`: "mean", "precision" or "sd"."""
+        known: dict[str, Callable[[], StudentT | Gamma | RootInverseGamma]] = {
             "mean": lambda: self._t(1 / self.count),
             "precision": lambda: self._precision,
             "sd": lambda: self._precision.marginal("sd"),
@@ -76,6 +88,7 @@ class NormalGamma(Parameters):
 
     @property
     def mode(self) -> MeanAndPrecision:
+        """The pair (mean, precision) with the highest density."""
         return MeanAndPrecision(self.mean, np.maximum(self.shape - 0.5, 0.0) / self.rate)
 
     @quietly
@@ -87,11 +100,12 @@ class NormalGamma(Parameters):
         return np.where((precision <= 0) | (precision == np.inf), -np.inf, joint)[()]
 
     def pdf(self, mean: ArrayLike, precision: ArrayLike) -> Array:
+        """The joint density at (`mean`, `precision`)."""
         return np.exp(self.log_pdf(mean, precision))
 
     @quietly
     def sample(self, n: int, rng: Seed = None) -> MeanAndPrecision:
-        """n draws of the mean and n of the precision that go with them."""
+        """n draws of the mean, with their precisions. `rng` is a seed or a Generator."""
         source = generator(rng)
         precision = self._precision.sample(n, source)
         noise = Normal.unchecked(mean=0, precision=self.count).sample(n, source)
@@ -102,7 +116,10 @@ class NormalGamma(Parameters):
 
     @quietly
     def update(self, data: Moments) -> Self:
-        """κ′ = κ + n, m′ = m + (x̄ − m) n/κ′, a′ = a + n/2, b′ = b + (S + (x̄ − m)² κn/κ′)/2."""
+        """The posterior after `data`, whose weight, mean and scatter are n, x̄ and S.
+
+        κ′ = κ + n, m′ = m + (x̄ − m) n/κ′, a′ = a + n/2, b′ = b + (S + (x̄ − m)² κn/κ′)/2.
+        """
         gap = data.mean_minus(self.mean[..., None])[..., 0]
         return self.unchecked(
             mean=weighted_mean(self.mean, self.count, data.origin[..., 0], gap, data.n),

@@ -1,7 +1,8 @@
 """The joint prior for the mean and the precision matrix of a multivariate Normal."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -46,15 +47,22 @@ class NormalWishart(Parameters):
 
     @property
     def dim(self) -> int:
+        """The number of coordinates, d."""
         return int(self.mean.shape[-1])
 
     @cached_property
     def _precision(self) -> Wishart:
         return Wishart.unchecked(dof=self.dof, scatter=self.scatter)
 
-    def marginal(self, name: str) -> Any:
-        """The distribution of "mean" (a MultivariateT) or of "precision" (a Wishart)."""
-        known = {
+    @overload
+    def marginal(self, name: Literal["mean"]) -> MultivariateT: ...
+    @overload
+    def marginal(self, name: Literal["precision"]) -> Wishart: ...
+    @overload
+    def marginal(self, name: str) -> MultivariateT | Wishart: ...
+    def marginal(self, name: str) -> MultivariateT | Wishart:
+        """The distribution of the parameter with this `name`: "mean" or "precision"."""
+        known: dict[str, Callable[[], MultivariateT | Wishart]] = {
             "mean": lambda: self._precision._t(self.mean, 1 / self.count),
             "precision": lambda: self._precision,
         }
@@ -62,6 +70,7 @@ class NormalWishart(Parameters):
 
     @property
     def mode(self) -> MeanAndPrecision:
+        """The pair (mean, precision) with the highest density."""
         excess = self.dof - self.dim
         precision = excess[..., None, None] * self._precision.factor.inverted()
         return MeanAndPrecision(
@@ -83,11 +92,12 @@ class NormalWishart(Parameters):
         return np.where(wishart == -np.inf, -np.inf, wishart + (constant - misfit) / 2)[()]
 
     def pdf(self, mean: ArrayLike, precision: ArrayLike) -> Array:
+        """The joint density at (`mean`, `precision`)."""
         return np.exp(self.log_pdf(mean, precision))
 
     @quietly
     def sample(self, n: int, rng: Seed = None) -> MeanAndPrecision:
-        """n draws of the mean, (n, d), and the precisions that go with them, (n, d, d)."""
+        """n means (n, d), with their precisions (n, d, d). `rng` is a seed or a Generator."""
         source, wishart = generator(rng), self._precision
         triangles = wishart._draw_roots(source, whole(n, "n"))
         noise = source.standard_normal(triangles.shape[:-1])
@@ -101,7 +111,10 @@ class NormalWishart(Parameters):
 
     @quietly
     def update(self, data: Moments) -> Self:
-        """κ′ = κ + n, m′ = m + (x̄ − m) n/κ′, ν′ = ν + n, Ψ′ = Ψ + S + (x̄ − m)(x̄ − m)ᵀ κn/κ′."""
+        """The posterior after `data`, whose weight, mean and scatter are n, x̄ and S.
+
+        κ′ = κ + n, m′ = m + (x̄ − m) n/κ′, ν′ = ν + n, Ψ′ = Ψ + S + (x̄ − m)(x̄ − m)ᵀ κn/κ′.
+        """
         count, n = self.count[..., None], data.n[..., None]
         return self.unchecked(
             mean=weighted_mean(self.mean, count, data.origin, data.mean_minus(self.mean), n),

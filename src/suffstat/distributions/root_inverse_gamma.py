@@ -35,6 +35,7 @@ class RootInverseGamma(Scalar):
     @property
     @quietly
     def mean(self) -> Array:
+        """The expected value."""
         mean = np.sqrt(self.rate / self.shape) * np.exp(self._log_excess())
         return self._defined(mean, self.shape > 0.5, "finite mean", "a shape above 1/2")
 
@@ -48,10 +49,12 @@ class RootInverseGamma(Scalar):
 
     @property
     def sd(self) -> Array:
+        """The standard deviation."""
         return np.sqrt(self.var)
 
     @property
     def mode(self) -> Array:
+        """The value with the highest density."""
         return np.sqrt(self.rate / (self.shape + 0.5))
 
     def _scaled(self, x: Array) -> Array:
@@ -77,6 +80,7 @@ class RootInverseGamma(Scalar):
         np.sqrt(self.rate / generator.standard_gamma(self.shape, out=out), out=out)
 
     def to_scipy(self) -> Any:
+        """The same distribution as an object of `scipy.stats`."""
         from scipy import stats
 
         return stats.gengamma(self.shape, -2, scale=np.sqrt(self.rate))

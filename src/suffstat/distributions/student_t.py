@@ -33,21 +33,25 @@ class StudentT(Scalar):
 
     @property
     def mean(self) -> Array:
+        """The expected value."""
         return self._defined(self.loc, self.dof > 1, "mean", "dof above 1 (its centre is loc)")
 
     @property
     def mode(self) -> Array:
+        """The value with the highest density."""
         return self.loc
 
     @property
     @quietly
     def var(self) -> Array:
+        """The variance."""
         var = self.scale**2 * (self.dof / (self.dof - 2))
         return self._defined(var, self.dof > 2, "finite variance", "dof above 2")
 
     @property
     @quietly
     def sd(self) -> Array:
+        """The standard deviation."""
         sd = self.scale * np.sqrt(self.dof / (self.dof - 2))
         return self._defined(sd, self.dof > 2, "finite sd", "dof above 2")
 
@@ -90,6 +94,7 @@ class StudentT(Scalar):
         out += self.loc
 
     def to_scipy(self) -> Any:
+        """The same distribution as an object of `scipy.stats`."""
         from scipy import stats
 
         return stats.t(self.dof, self.loc, self.scale)

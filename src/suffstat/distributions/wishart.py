@@ -44,32 +44,38 @@ class Wishart(Distribution):
 
     @property
     def dim(self) -> int:
+        """The number of coordinates, d."""
         return int(self.scatter.shape[-1])
 
     @property
     def event_shape(self) -> tuple[int, ...]:
+        """The shape of one draw."""
         return self.dim, self.dim
 
     @cached_property
     def factor(self) -> Cholesky:
+        """The Cholesky factor of the matrix."""
         return Cholesky(self.scatter)
 
     @property
     def mean(self) -> Array:
+        """The expected value."""
         return self.dof[..., None, None] * self.factor.inverted()
 
     @property
     def var(self) -> Array:
-        """Of each entry."""
+        """The variance of each entry."""
         scale = self.factor.inverted()
         return self.dof[..., None, None] * (scale**2 + outer(diagonal(scale)))
 
     @property
     def sd(self) -> Array:
+        """The standard deviation of each entry."""
         return np.sqrt(self.var)
 
     @property
     def mode(self) -> Array:
+        """The value with the highest density."""
         excess = self.dof - (self.dim + 1)
         mode = excess[..., None, None] * self.factor.inverted()
         return self._defined(mode, excess >= 0, "mode", "dof of d + 1 or more")
@@ -124,9 +130,8 @@ class Wishart(Distribution):
         out[...] = self._squared(self._draw_roots(generator, len(out)))
 
     def marginal(self, name: str) -> Self:
-        """As the posterior of a precision matrix, this is its own marginal("precision")."""
-        marginal: Self = chosen_marginal(name, {"precision": lambda: self})
-        return marginal
+        """As the posterior of a precision matrix, its own marginal, with the `name` "precision"."""
+        return chosen_marginal(name, {"precision": lambda: self})
 
     def _t(self, centre: Array, variance_factor: Array | float) -> MultivariateT:
         dof = self.dof - (self.dim - 1)
@@ -134,17 +139,17 @@ class Wishart(Distribution):
         return MultivariateT.unchecked(loc=centre, scale_matrix=matrix, dof=dof)
 
     def update(self, data: Moments, *, mean: Array) -> Self:
-        """The posterior of the precision: ν′ = ν + n, Ψ′ = Ψ + Σ(x − μ)(x − μ)ᵀ."""
+        """The posterior, given `data` and its `mean` μ: ν′ = ν + n, Ψ′ = Ψ + Σ(x − μ)(x − μ)ᵀ."""
         return self.unchecked(
             dof=self.dof + data.n, scatter=self.scatter + data.scatter_about(mean)
         )
 
     def predictive(self, *, mean: Array) -> MultivariateT:
-        """The next row: t(loc μ, scale matrix Ψ/(ν − d + 1), dof ν − d + 1)."""
+        """The next row, given its `mean` μ: t(loc μ, scale matrix Ψ/(ν − d + 1), dof ν − d + 1)."""
         return self._t(mean, 1.0)
 
     def log_evidence(self, data: Moments, *, mean: Array) -> Array:
-        """log p(data), with the precision integrated out."""
+        """log p(data) for a known `mean`, with the precision integrated out."""
         return self._log_evidence_of(data.n, data.scatter_about(mean))
 
     @quietly

@@ -21,7 +21,7 @@ def _positions(index: Any, labels: Sequence[Any], name: str) -> Any:
     at = places(labels, list(index))
     if len(index) == len(labels) and (at >= 0).all():
         return at
-    if list(index) == list(range(len(index))):  # The index of one that was given no labels.
+    if list(index) == list(range(len(index))):  # pandas' default index, so no labels.
         return slice(None)
     raise InputError(
         f"{name} is labelled {listing(index)}, not {listing(labels)}; .to_numpy() drops labels"

@@ -1,4 +1,4 @@
-"""Arrays of other libraries (PyTorch, CuPy, JAX, ...), worked on where they lie.
+"""Arrays of other libraries (PyTorch, CuPy, JAX, ...), processed on their own device.
 
 Rows are centred a block at a time in float64, through the array API standard. Only summaries, and
 one number a row, pass through the host.
@@ -20,6 +20,7 @@ from suffstat.runtime.threads import slices
 
 
 def is_foreign(data: object) -> bool:
+    """Whether it is an array of another library than NumPy, perhaps on a GPU."""
     return (
         hasattr(data, "__dlpack__")
         and not isinstance(data, np.ndarray)
@@ -36,7 +37,7 @@ def _namespace(values: Any) -> Any:
 
 
 def detached(values: Any) -> Any:
-    """Without PyTorch's record of gradients."""
+    """The same values, without PyTorch's record of gradients."""
     return values.detach() if hasattr(values, "detach") else values
 
 
@@ -46,6 +47,7 @@ def _float64_on(values: Any) -> Any:
 
 
 def to_host(values: Any) -> Array:
+    """A foreign array as NumPy's. Anything else is returned as it is."""
     if not is_foreign(values):
         return values
     values = detached(values)
@@ -91,8 +93,8 @@ class Device:
     def gappy(self, values: Any, rows: slice, weights: Array, gaps: Gaps | None) -> Array:
         """The positions, within `rows`, of those with a gap. An infinity is an error."""
         xp, block = self.xp, values[rows, ...]
-        spoiled = ~to_host(xp.all(xp.isfinite(block), axis=1))
-        (at,) = np.nonzero((spoiled & (weights != 0)) | np.isnan(weights))
+        not_finite = ~to_host(xp.all(xp.isfinite(block), axis=1))
+        (at,) = np.nonzero((not_finite & (weights != 0)) | np.isnan(weights))
         if len(at):
             taken = to_host(xp.take(block, xp.asarray(at, device=self.device), axis=0))
             try:
@@ -116,9 +118,9 @@ def mapped(
 ) -> Any:
     """finish(xp, shift + matrix (row − centre)) for blocks of rows, joined on the device."""
     with device_of(values) as on:
-        there, turned, added = on.put(centre), on.put(matrix.T), on.put(shift)
+        origin, transposed, offset = on.put(centre), on.put(matrix.T), on.put(shift)
         parts = [
-            finish(on.xp, on.centred(values, rows, there) @ turned + added)
+            finish(on.xp, on.centred(values, rows, origin) @ transposed + offset)
             for rows in on.blocks(values)
         ]
         result = on.xp.concat(parts)

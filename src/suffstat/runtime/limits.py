@@ -18,7 +18,7 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def memory_limit() -> int:
-    """The bytes that this process can hope for: the machine's, its container's, or its own."""
+    """In bytes, the least of the machine's memory, a container's limit and `ulimit -v`."""
     if sys.platform == "win32":
         return 1 << 36
     import resource

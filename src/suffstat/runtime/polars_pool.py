@@ -18,7 +18,8 @@ from suffstat.runtime import threads
 
 
 def each_column(function: Callable[[pl.Series], pl.Series], frame: pl.DataFrame) -> pl.DataFrame:
-    """The same frame, if no column changes. They go in unnamed: Polars takes "*" for a pattern."""
+    """`function` of each column; the very same frame, if none changes."""
+    # They go in unnamed, because Polars takes a name such as "*" for a pattern.
     old = [column.alias("") for column in frame.get_columns()]
     new = list(map(function, old))
     return (
@@ -57,6 +58,7 @@ def _pool_answers(process: int) -> bool:
 
 
 def need_pool(what: str) -> None:
+    """Refuse `what`, some work that uses the pool, if it would hang."""
     if threads.forked and not _pool_answers(threads.forked):
         raise SuffstatError(
             f"{what} needs Polars' threads, which do not survive a fork; "

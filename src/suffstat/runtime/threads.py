@@ -52,7 +52,7 @@ def thread_count() -> int:
 
 @contextmanager
 def serial() -> Iterator[None]:
-    """Within this, the calling thread starts no others: it is one worker of a pool already."""
+    """Stops the calling thread from starting others, for when it is a worker of a pool."""
     before = getattr(_thread, "serial", False)
     _thread.serial = True
     try:
@@ -86,16 +86,16 @@ def run(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Resul
                     return
 
     # The caller works too: on two cores, a third thread that hands out tasks only gets in the way.
-    helpers = [threading.Thread(target=work) for _ in range(workers - 1)]
+    others = [threading.Thread(target=work) for _ in range(workers - 1)]
     try:
-        for helper in helpers:
-            helper.start()
+        for other in others:
+            other.start()
         work()
     finally:
-        for _ in waiting:  # After Ctrl-C, leave the helpers nothing more to start.
+        for _ in waiting:  # After Ctrl-C, leave the other threads nothing more to start.
             pass
-        for helper in filter(threading.Thread.is_alive, helpers):
-            helper.join()
+        for other in filter(threading.Thread.is_alive, others):
+            other.join()
     if errors:
         raise errors[min(errors)]
     return results

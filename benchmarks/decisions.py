@@ -28,7 +28,7 @@ def arms(name, count):
 @decisions("`compare` with a control, 2 Bernoulli arms", 1, "Bernoulli", 2, 0.01)
 def compare(name, count, budget):
     model = arms(name, count)
-    draws = model._estimand().sample(200_000, rng=0)
+    draws = model.family.marginal(model.posterior).sample(200_000, rng=0)
 
     def check(table, _):
         shares = np.bincount(draws.argmax(axis=1), minlength=count) / len(draws)

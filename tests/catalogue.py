@@ -55,7 +55,7 @@ PROPER = {
     "categorical": Kind(
         lambda: ss.BayesCategorical(ss.Dirichlet(concentration=[1, 0.5, 2, 3]), [4, 1, 2, 3]), rolls
     ),
-    "poisson": Kind(lambda: ss.BayesPoisson(ss.Gamma(shape=2, rate=0.5)), counts),
+    "poisson": Kind(lambda: ss.BayesPoisson(ss.Gamma(shape=2, rate=0.5), dispersion=1), counts),
 }
 GROUPED = PROPER | {
     "reference multivariate": Kind(ss.BayesMultivariateNormal, rows),
@@ -63,7 +63,7 @@ GROUPED = PROPER | {
     "reference multivariate precision": Kind(
         lambda: ss.BayesMultivariateNormal(mean=[1, -1, 4]), rows
     ),
-    "jeffreys poisson": Kind(ss.BayesPoisson, counts),
+    "jeffreys poisson": Kind(lambda: ss.BayesPoisson(dispersion=1), counts),
     "gaussian": Kind(ss.Gaussian, rows),
     "shrunk gaussian": Kind(lambda: ss.Gaussian(shrinkage="oas"), rows),
     "dice": Kind(lambda: ss.Dice(4), rolls),

@@ -8,6 +8,7 @@ NormalGamma(mean=6, count=3, shape=1, rate=7)
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from suffstat._homes import HOMES as _HOMES
 from suffstat.errors import (
     ColumnChoiceWarning,
     InputError,
@@ -49,40 +50,9 @@ if TYPE_CHECKING:
     from suffstat.summaries.counts import Counts as Counts
     from suffstat.summaries.events import Events as Events
     from suffstat.summaries.moments import Moments as Moments
+    from suffstat.summaries.trials import Trials as Trials
 
 __version__ = "0.1.0"
-
-# Each name is imported when first used, so that `import suffstat` costs next to nothing.
-_HOMES = {
-    "BayesBernoulli": "models.bayes_bernoulli",
-    "BayesCategorical": "models.bayes_categorical",
-    "BayesMultivariateNormal": "models.bayes_multivariate_normal",
-    "BayesNormal": "models.bayes_normal",
-    "BayesPoisson": "models.bayes_poisson",
-    "Beta": "distributions.beta",
-    "BetaBinomial": "distributions.beta_binomial",
-    "Categorical": "distributions.categorical",
-    "Counts": "summaries.counts",
-    "Dice": "models.dice",
-    "Dirichlet": "distributions.dirichlet",
-    "Events": "summaries.events",
-    "File": "io.files.file",
-    "Gamma": "distributions.gamma",
-    "Gaussian": "models.gaussian",
-    "Moments": "summaries.moments",
-    "MultivariateNormal": "distributions.multivariate_normal",
-    "MultivariateT": "distributions.multivariate_t",
-    "NegativeBinomial": "distributions.negative_binomial",
-    "Normal": "distributions.normal",
-    "NormalGamma": "distributions.normal_gamma",
-    "NormalWishart": "distributions.normal_wishart",
-    "PCA": "models.pca",
-    "RootInverseGamma": "distributions.root_inverse_gamma",
-    "StudentT": "distributions.student_t",
-    "Wishart": "distributions.wishart",
-    "compare": "decide.comparison",
-    "load": "models.core.saving",
-}
 
 __all__ = [
     "ColumnChoiceWarning",

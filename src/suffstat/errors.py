@@ -43,7 +43,7 @@ class CellError(InputError):
 
 
 class SkippedRowsWarning(UserWarning):
-    """Rows with a gap were skipped, and their other cells with them."""
+    """Rows with a gap were skipped, and their other cells with them; or rows have no score."""
 
 
 class ColumnChoiceWarning(UserWarning):

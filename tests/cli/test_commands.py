@@ -79,8 +79,8 @@ def test_the_commands_are_the_library(table, line):
     model = FITS[line]()
     same_tables(table(f"fit {name} data.csv {options} --level 0.8 --save m"), model.table(0.8))
     same_tables(table("show m"), model.table())
-    same_tables(table("merge m m --save twice"), model.merge(model).table())
-    same_tables(table("update m data.csv"), table("show twice"))
+    same_tables(table("merge m m --again --save twice"), model.merge(model).table())
+    same_tables(table("update m data.csv --again"), table("show twice"))
     same_tables(table("show m"), table("show twice"))
     same_tables(
         table("score m data.csv").drop(DATA.columns),
@@ -202,7 +202,9 @@ def test_a_model_with_no_result_yet_is_still_saved(run):
 def test_updates_at_once_are_all_counted():
     ss.BayesNormal().fit("data.csv", columns="x").save("m")
     updates = [
-        subprocess.Popen([*COMMAND, "update", "m", "data.csv"], stdout=subprocess.DEVNULL)
+        subprocess.Popen(
+            [*COMMAND, "update", "m", "data.csv", "--again"], stdout=subprocess.DEVNULL
+        )
         for _ in range(3)
     ]
     assert [update.wait() for update in updates] == [0] * 3

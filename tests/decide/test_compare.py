@@ -9,6 +9,10 @@ from scipy import integrate, special, stats
 import suffstat as ss
 
 
+def belief(model):
+    return model.family.marginal(model.posterior)
+
+
 def normals(n, mean, sd, **settings):
     return ss.BayesNormal(**settings).fit(ss.Moments.from_stats(n=n, mean=mean, sd=sd))
 
@@ -48,7 +52,7 @@ def bulk(distribution):
 @pytest.mark.parametrize("name", MODELS)
 def test_against_adaptive_quadrature(name):
     model = MODELS[name]
-    arms = [model._estimand()[j].to_scipy() for j in range(3)]
+    arms = [belief(model)[j].to_scipy() for j in range(3)]
     table, control = ss.compare(model, control=0, level=0.9), arms[0]
     for j, row in enumerate(table.rows(named=True)):
         arm, (one, other) = arms[j], arms[:j] + arms[j + 1 :]
@@ -68,7 +72,8 @@ def test_against_adaptive_quadrature(name):
                 over(control, lambda x, d=d, arm=arm: arm.cdf(x + d), bulk(arm) - d), area, 0, 1e-6
             )
         for column, area in (("lift", 0.5), ("lift_lower", 0.05), ("lift_upper", 0.95)):
-            r = 1 + row[column]
+            sign = np.sign(control.mean())  # Lift is over the control's size.
+            r, area = 1 + sign * row[column], area if sign > 0 else 1 - area
             within = over(
                 control,
                 lambda x, r=r, arm=arm: (arm.cdf if x > 0 else arm.sf)(r * x),
@@ -81,7 +86,7 @@ def test_against_adaptive_quadrature(name):
 @pytest.mark.parametrize("larger", [True, False])
 def test_against_draws(name, larger):
     table, sign = ss.compare(MODELS[name], larger_is_better=larger), 1 if larger else -1
-    draws = sign * MODELS[name]._estimand().sample(1_000_000, rng=0)
+    draws = sign * belief(MODELS[name]).sample(1_000_000, rng=0)
     close(table["prob_best"], np.bincount(draws.argmax(axis=1), minlength=3) / 1e6, 0, 2e-3)
     close(table["prob_best"].sum(), 1, 1e-9)
     close(

@@ -82,7 +82,8 @@ def test_labels_may_first_appear_later():
     model = model.merge(ss.BayesCategorical().fit(["c"]))
     assert model.categories.tolist() == ["a", "b", "c"]
     assert model.posterior == ss.Dirichlet(concentration=[2, 3, 2])
-    assert np.isnan(model.log_pdf("z"))
+    with pytest.warns(ss.SkippedRowsWarning, match="a label never seen"):
+        assert np.isnan(model.log_pdf("z"))
     with pytest.raises(ss.UndefinedError, match="pass categories="):
         _ = model.log_evidence
     half = ss.BayesCategorical(ss.Dirichlet(concentration=0.5)).fit(["a", "b", "b"])

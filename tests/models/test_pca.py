@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import suffstat as ss
-from suffstat.models.core import axes, learning
+from suffstat.io import passes as source_passes
 
 
 def with_spectrum(n, dim, singular, seed=0):
@@ -118,9 +118,9 @@ def test_rounding_does_not_pile_up_over_many_updates():
 
 def test_a_second_pass_only_where_needed(monkeypatch):
     def passes(data, wanted):
-        monkeypatch.setattr(axes, "gather", again := Mock(wraps=learning.gather))
+        monkeypatch.setattr(source_passes, "read", read := Mock(wraps=source_passes.read))
         ss.PCA(wanted).fit(data)
-        return 1 + again.call_count
+        return read.call_count
 
     thin = with_spectrum(50, 3, [1, 0.5, 1e-7])
     assert passes(thin, 2) == passes(load_digits().data, None) == passes(B * [1e6, 1e-6], 2) == 1

@@ -120,7 +120,7 @@ def edited(path, edit):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda document: document.update(format=2), "format 2, from a newer suffstat"),
+        (lambda document: document.update(format=3), "format 3, from a newer suffstat"),
         (lambda document: document.update(model="load"), "unknown kind"),
         (lambda document: document.update(keys=None), "differ in number"),
         (

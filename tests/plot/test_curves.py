@@ -96,7 +96,7 @@ def test_each_panel_is_a_fit_on_the_first_rows(show):
     grid = np.reshape(ss.plot.learning(models, NUMBERS, (3, 50_000), show).axes, (3, 2))
     assert [(repr(model), model.posterior) for model in models] == before
     for (row, column), axes in np.ndenumerate(grid):
-        model = ss.BayesNormal(**models[column]._settings())
+        model = ss.BayesNormal(**models[column].settings)
         model.partial_fit(NUMBERS[: (0, 3, 50_000)[row]])
         assert_density(axes.lines[0], getattr(model, show))
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import suffstat as ss
 
-labels = st.lists(st.none() | st.integers(-3, 2**63 - 1) | st.text("ab ", max_size=2), max_size=30)
+labels = st.lists(st.none() | st.integers(-3, 2**63 - 1) | st.text("abA", max_size=2), max_size=30)
 
 
 @given(labels, labels)

@@ -1,7 +1,9 @@
 """The `suffstat` command: arguments in, tables out."""
 
 import gc
+import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,8 +12,8 @@ from cyclopts import App, CycloptsError, Parameter
 
 from suffstat import __version__
 from suffstat.cli import commands
-from suffstat.cli.text import tell
-from suffstat.errors import SkippedRowsWarning, SuffstatError
+from suffstat.cli.text import discard, tell
+from suffstat.errors import ColumnChoiceWarning, SkippedRowsWarning, SuffstatError
 
 app = App(
     name="suffstat",
@@ -24,16 +26,19 @@ for command in commands.ALL:
     app.command(command)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. Bad input gives one message and the status 2."""
+def _run(arguments: Sequence[str] | None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A key need not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("always", SkippedRowsWarning)
+            for category in (ColumnChoiceWarning, SkippedRowsWarning):
+                warnings.simplefilter("always", category)
             warnings.showwarning = lambda message, *_, **__: tell(str(message))
-            app(arguments, exit_on_error=False, print_error=False)
+            status = app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
-    except BrokenPipeError:  # As after `| head`. Python's last flush must not fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # As after `| head`.
+        discard(sys.stdout)
+        return 0
     except (SuffstatError, CycloptsError, OSError) as error:
         tell(f"error: {error}")
         return 2
@@ -42,7 +47,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    return 0
+    return status or 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command within a program. Bad input gives one message and the status 2."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        return _run(arguments)
+    finally:
+        if signal.getsignal(signal.SIGINT) != handler:  # A save holds off Ctrl-C from then on.
+            signal.signal(signal.SIGINT, handler)
 
 
 def entry() -> None:
@@ -51,6 +66,13 @@ def entry() -> None:
         for name in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS") * threads.isdecimal():
             os.environ.setdefault(name, threads)
     gc.set_threshold(200_000)
-    status = main()
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed by the shell.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    status = _run(None)
+    try:
+        sys.stdout.flush()
+    except OSError:  # The command has said so already.
+        discard(sys.stdout)
     gc.freeze()
     sys.exit(status)

@@ -1,8 +1,9 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
+import filecmp
 import os
-import sys
 from collections.abc import Iterator
+from itertools import combinations
 from typing import Any
 
 import suffstat as ss
@@ -10,59 +11,12 @@ from suffstat.cli.guards import check_targets, locked, progress_bar
 from suffstat.cli.options import Columns, Contest, ModelName, Results, Settings
 from suffstat.cli.pictures import drawn
 from suffstat.cli.reading import Reading
+from suffstat.cli.report import report, stream, write_file
 from suffstat.cli.text import printable, tell
 from suffstat.errors import listing
-from suffstat.io.storage.atomic import replacing
 
 _SETTINGS, _COLUMNS, _READING, _RESULTS = Settings(), Columns(), Reading(), Results()
 _CONTEST = Contest()
-
-
-def _write_picture(path: str, picture: bytes) -> None:
-    with replacing(path) as stream:
-        stream.write(picture)
-
-
-def _report(
-    model: Any,
-    level: float,
-    results: Results,
-    save: str | None = None,
-    contest: Contest | None = None,
-    null: str | None = None,
-    plot: str | None = None,
-) -> None:
-    """Print a model's table, and save the model. A fault in any part leaves no file changed."""
-    from suffstat.cli import verdicts
-    from suffstat.cli.output import write
-
-    tell(repr(model))
-    try:
-        table, sentence = (
-            verdicts.comparison(model, contest, level) if contest else (model.table(level), "")
-        )
-        if null is not None:
-            table, sentence = verdicts.against_null(model, table, null)
-    except ss.UndefinedError as error:
-        if save is None or results.output or plot:
-            raise
-        model.save(save)
-        tell(f"saved, but there is no result yet: {error}")
-        return
-    if getattr(model, "_pools", False):
-        tell(f"the empirical prior is {model.prior!r}")
-    picture = plot and drawn(model, plot, level, contest)
-
-    def commit() -> None:
-        if plot and picture:
-            _write_picture(plot, picture)
-        if save:
-            model.save(save)
-
-    write([table], results, 0 if model._keys is None else model._keys.width, before_commit=commit)
-    if sentence:
-        on_screen = results.output is None and results.format in (None, "table")
-        print(printable(sentence), file=sys.stdout if on_screen else sys.stderr)
 
 
 def fit(
@@ -107,10 +61,10 @@ def fit(
     fitted = settings.model(model)
     with progress_bar():
         fitted.fit(reading.files(files), **columns.of(fitted.fit))
-    if columns.column is None and (taken := fitted._state.names.columns):
+    if columns.column is None and (taken := fitted.names.columns):
         tell(f"using the column{'s' * (len(taken) > 1)} {listing(taken, 40)}")
     with locked(save):
-        _report(fitted, level, results, save, comparing, null, plot)
+        report(fitted, level, results, save, comparing, null, plot)
 
 
 def update(
@@ -118,6 +72,7 @@ def update(
     /,
     *files: str,
     discount: float = 1.0,
+    again: bool = False,
     level: float = 0.95,
     columns: Columns = _COLUMNS,
     reading: Reading = _READING,
@@ -129,6 +84,8 @@ def update(
     ----------
     discount
         Below 1, first fade the older data of the groups in these files by this factor.
+    again
+        Take a file even if the model has already taken it in.
     level
         The probability inside each interval.
     """
@@ -139,13 +96,20 @@ def update(
         fitted = ss.load(model)
         with progress_bar():
             fitted.partial_fit(
-                reading.files(files), **columns.of(fitted.partial_fit), discount=discount
+                reading.files(files),
+                **columns.of(fitted.partial_fit),
+                discount=discount,
+                again=again,
             )
-        _report(fitted, level, results, model)
+        report(fitted, level, results, model)
 
 
 def merge(
-    *models: str, save: str | None = None, level: float = 0.95, results: Results = _RESULTS
+    *models: str,
+    save: str | None = None,
+    again: bool = False,
+    level: float = 0.95,
+    results: Results = _RESULTS,
 ) -> None:
     """Merge saved models, as if one had been fitted on all their data.
 
@@ -153,6 +117,8 @@ def merge(
     ----------
     save
         Save the merged model to this file.
+    again
+        Merge them even if they have taken in the same data.
     level
         The probability inside each interval.
     """
@@ -164,22 +130,65 @@ def merge(
         for path in models[1:]:
             other = ss.load(path)
             try:
-                merged = merged.merge(other)
+                merged = merged.merge(other, again=again)
             except ss.SuffstatError as error:
                 raise ss.InputError(f"{path}: {error}") from None
-        _report(merged, level, results, save)
+        for first, second in () if again else combinations(models, 2):
+            if filecmp.cmp(first, second, shallow=False):
+                raise ss.InputError(
+                    f"{first} and {second} are the same model; to count it twice, pass --again"
+                )
+        report(merged, level, results, save)
 
 
-def show(model: str, /, *, level: float = 0.95, results: Results = _RESULTS) -> None:
+def rollup(
+    model: str,
+    /,
+    *,
+    by: list[str] | None = None,
+    save: str | None = None,
+    level: float = 0.95,
+    results: Results = _RESULTS,
+) -> None:
+    """Add up a saved model's groups over some or all of their keys, and print the table.
+
+    Parameters
+    ----------
+    by
+        A key to keep. Repeat it for several. Without it, the result has no groups.
+    save
+        Save the result to this file.
+    level
+        The probability inside each interval.
+    """
+    check_targets([model], results.output, save)
+    with locked(save):
+        report(ss.load(model).rollup(by or []), level, results, save)
+
+
+def show(
+    model: str, /, *, files: bool = False, level: float = 0.95, results: Results = _RESULTS
+) -> None:
     """Print a saved model's table.
 
     Parameters
     ----------
+    files
+        List the files that the model has taken in instead, oldest first.
     level
         The probability inside each interval.
     """
     check_targets([model], results.output)
-    _report(ss.load(model), level, results)
+    fitted = ss.load(model)
+    if not files:
+        report(fitted, level, results)
+        return
+    import polars as pl
+
+    seen = fitted.keyed.files if fitted.keyed else ()
+    rows = [(printable(x.name), x.size, f"{x.digest:08x}") for x in seen]
+    schema = {"file": pl.String, "bytes": pl.Int64, "digest": pl.String}
+    stream(iter([pl.DataFrame(rows, schema, orient="row")]), [model], results)
 
 
 def compare(
@@ -193,7 +202,7 @@ def compare(
         The probability inside each interval.
     """
     check_targets([model], results.output)
-    _report(ss.load(model), level, results, contest=contest)
+    report(ss.load(model), level, results, contest=contest)
 
 
 def plot(model: str, /, *, output: str, level: float = 0.95) -> None:
@@ -207,17 +216,7 @@ def plot(model: str, /, *, output: str, level: float = 0.95) -> None:
         The probability inside each interval.
     """
     check_targets([model], output)
-    _write_picture(output, drawn(ss.load(model), output, level))
-
-
-def _stream(frames: Iterator[Any], inputs: list[str], results: Results) -> None:
-    from suffstat.cli.output import write
-
-    check_targets(inputs, results.output)
-    if results.output is None and results.format in ("csv", "json"):
-        write(frames, results)  # A bar would be drawn among the rows.
-        return
-    write(frames, results, around_reading=progress_bar)
+    write_file(output, drawn(ss.load(model), output, level))
 
 
 def score(
@@ -234,28 +233,25 @@ def score(
     Parameters
     ----------
     below
-        Keep only the rows whose tail probability is below this.
+        Keep only the rows whose tail probability is below this, and those that have none.
     """
     fitted = ss.load(model)
-    given = columns.of(fitted.score_table)
-    totals = given.get("trials", given.get("exposure"))
-    request = fitted._asking(given.get("columns"), given.get("by"), totals)
-    if below is not None and (isinstance(fitted, ss.PCA) or not 0 < below <= 1):
-        raise ss.InputError("--below takes a probability above 0, and a model that has a density")
-    unscored = 0
+    request, unscored = fitted.request(**columns.of(fitted.score_table)), 0
 
     def frames() -> Iterator[Any]:
         nonlocal unscored
-        for rows, scores in fitted._score_frames(reading.files(files), request):
-            unscored += next(iter(scores.values())).null_count()
-            yield rows if below is None else rows.filter(scores["tail_probability"] < below)
+        for rows, scores in fitted.score_frames(reading.files(files), request):
+            tails = scores.get("tail_probability")
+            unscored += (next(iter(scores.values())) if tails is None else tails).null_count()
+            if below is not None and (tails is None or not 0 < below <= 1):
+                raise ss.InputError(
+                    "--below takes a probability above 0, and a model that has a density"
+                )
+            yield rows if below is None else rows.filter((tails < below).fill_null(True))
 
-    _stream(frames(), [model, *files], results)
+    stream(frames(), [model, *files], results)
     if unscored:
-        tell(
-            f"{unscored:,} of the rows have no score"
-            + "; see their notes without --below" * (below is not None)
-        )
+        tell(f"{unscored:,} of the rows have no score; their notes say why")
 
 
 def transform(
@@ -271,7 +267,7 @@ def transform(
     if not isinstance(fitted, ss.PCA):
         raise ss.InputError(f"transform needs a PCA, but {model} holds a {type(fitted).__name__}")
     wanted = columns.of(fitted.transform).get("columns")
-    _stream(fitted._transform_frames(reading.files(files), wanted), [model, *files], results)
+    stream(fitted.transform_frames(reading.files(files), wanted), [model, *files], results)
 
 
 def sample(
@@ -286,10 +282,14 @@ def sample(
     seed
         For the same draws each time.
     """
+    from suffstat.models.core.density_model import DensityModel
+
     fitted = ss.load(model)
-    if isinstance(fitted, ss.PCA):
-        raise ss.InputError("a PCA has no density to sample from; fit a gaussian")
-    _stream(fitted._sample_frames(count, seed), [model], results)
+    if not isinstance(fitted, DensityModel):
+        raise ss.InputError(
+            f"a {type(fitted).__name__} has no density to sample from; fit a gaussian"
+        )
+    stream(fitted.sample_frames(count, seed), [model], results)
 
 
-ALL = (fit, update, merge, show, compare, score, transform, sample, plot)
+ALL = (fit, update, merge, rollup, show, compare, score, transform, sample, plot)

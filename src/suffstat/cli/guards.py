@@ -1,14 +1,33 @@
 """What stands between a command and the user's files: no overwriting, one update at a time."""
 
+import fnmatch
+import glob
 import os
+import signal
 import sys
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import PurePath
 
 import suffstat as ss
 
 
-def check_targets(inputs: Iterable[str], output: str | None, save: str | None = None) -> None:
+def _would_be_read(path: str, pattern: str) -> bool:
+    """Whether a later run with the same glob or folder would take this file for data."""
+    path, pattern = (os.path.abspath(os.path.expanduser(x)) for x in (path, pattern))
+    if os.path.basename(path).startswith("."):
+        return False
+    if os.path.isdir(pattern):
+        return PurePath(path).is_relative_to(pattern) and not os.path.basename(path).startswith("_")
+    if os.path.exists(pattern) or not glob.has_magic(pattern):
+        return False
+    if "**" in pattern:
+        return fnmatch.fnmatch(path, pattern.replace("**" + os.sep, "*"))
+    return PurePath(path).match(pattern)
+
+
+def check_targets(inputs: Sequence[str], output: str | None, save: str | None = None) -> None:
     """Refuse to write over an input, a model with a table, or anything else with a model."""
     from suffstat.io.storage.model_file import is_model
 
@@ -21,6 +40,8 @@ def check_targets(inputs: Iterable[str], output: str | None, save: str | None = 
     if save and os.path.isfile(save) and os.path.getsize(save) and not is_model(save):
         raise ss.InputError(f"{save} is not a model file, and will not be overwritten")
     for path in filter(None, (output, save)):
+        for pattern in (pattern for pattern in inputs if _would_be_read(path, pattern)):
+            raise ss.InputError(f"{path} would be read as part of {pattern}; write it elsewhere")
         if os.path.isdir(path) or not os.path.isdir(os.path.dirname(os.path.abspath(path))):
             raise ss.InputError(
                 f"cannot write {path}: it is a folder, or its folder does not exist"
@@ -38,6 +59,12 @@ def locked(path: str | None) -> Iterator[None]:
     folder, name = os.path.split(os.path.realpath(path))
     with FileLock(os.path.join(folder, f".{name}.lock")):
         yield
+
+
+def ignore_interrupts() -> None:
+    """From the moment that files start to change, the status must say that they did."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager

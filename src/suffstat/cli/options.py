@@ -1,40 +1,47 @@
 """The groups of options that several commands share."""
 
 import inspect
+import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import suffstat as ss
+from suffstat._homes import HOMES
 from suffstat.cli import priors
 
-ModelName = Literal[
-    "normal",
-    "multivariate-normal",
-    "bernoulli",
-    "categorical",
-    "poisson",
-    "gaussian",
-    "dice",
-    "pca",
-]
-_NOT_BAYESIAN = {"gaussian": "Gaussian", "dice": "Dice", "pca": "PCA"}
+
+def _command_name(class_name: str) -> str:
+    """BayesMultivariateNormal is multivariate-normal, and GaussianMixture is mixture."""
+    short = re.sub("^(Bayes|Gaussian)(?=.)", "", class_name)
+    return re.sub("(?<=[a-z])(?=[A-Z])", "-", short).lower()
+
+
+MODELS = {
+    _command_name(name): name for name, home in HOMES.items() if re.fullmatch(r"models\.\w+", home)
+}
+if TYPE_CHECKING:
+    ModelName = str
+else:
+    ModelName = Literal[tuple(MODELS)]
 _OPTIONS = {
     "n_components": "components",
     "n_faces": "faces",
     "categories": "category",
     "columns": "column",
+    "y": "target",
+    "intercept": "no-intercept",
+    "rng": "seed",
 }
 
 
-def applicable(function: Any, owner: str, **given: Any) -> dict[str, Any]:
-    """The options that were given, once it is sure that `function` takes them all."""
-    given = {
-        name: value for name, value in given.items() if value is not None and value is not False
-    }
-    for name in given.keys() - inspect.signature(function).parameters:
+def applicable(takes: Collection[str], owner: str, **given: Any) -> dict[str, Any]:
+    """The options that were given, once it is sure that their `owner` takes them all."""
+    given = {name: value for name, value in given.items() if value is not None}
+    for name in given.keys() - set(takes):
         raise ss.InputError(f"--{_OPTIONS.get(name, name)} does not apply to {owner}")
     return given
 
@@ -48,59 +55,84 @@ class Settings:
     ----------
     prior
         Such as 'beta(alpha=2,beta=8)' or 'gamma.from_interval(3,8)'; or empirical, with --by.
+        For regression, also ridge.
     mean
         For the Normal models: a known mean.
     precision
         For normal: a known precision, 1 / variance.
     cov
         For multivariate-normal: a known covariance, such as '[[4,1],[1,2]]'.
+    dispersion
+        For bernoulli and poisson: the rows' variance over the textbook's; auto unless given.
     category
         For categorical: a possible label. Repeat it for each.
     faces
         For dice: allow only the faces 1 to this.
     shrinkage
-        For gaussian: a share from 0 to 1, or oas.
+        For gaussian and classifier: a share from 0 to 1, or oas.
     components
-        For pca: how many to keep, or a share of the variance.
+        For pca: how many to keep, a share of the variance, or mle. For mixture: how many, or auto.
     standardize
         For pca: divide each column by its sd first.
     whiten
         For pca: scale the scores to variance 1.
+    covariance
+        For mixture and classifier: each one's own (full or diagonal), or one that is shared.
+    seed
+        For mixture: of the random start.
+    errors
+        For regression: which standard errors to give; auto unless given.
+    no_intercept
+        For regression: the line goes through the origin.
     missing
-        What to do with a row that has a gap.
+        What to do with a row that has a gap. For gaussian and pca, em uses its other cells.
     """
 
     prior: str | None = None
     mean: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     precision: float | None = None
     cov: str | None = None
+    dispersion: str | None = None
     category: list[str] | None = None
     faces: int | None = None
     shrinkage: str | None = None
     components: str | None = None
     standardize: bool = False
     whiten: bool = False
-    missing: Literal["skip", "error"] = "skip"
+    covariance: Literal["full", "shared", "diagonal"] | None = None
+    seed: int | None = None
+    errors: Literal["auto", "classical", "robust"] | None = None
+    no_intercept: bool = False
+    missing: Literal["skip", "error", "em"] = "skip"
 
     def model(self, name: ModelName) -> Any:
         def parsed(option: str) -> Any:
             text = getattr(self, option)
-            return text if text in (None, "oas") else priors.numbers(text, f"--{option}")
+            return (
+                text
+                if text in (None, "oas", "auto", "mle")
+                else priors.numbers(text, f"--{option}")
+            )
 
-        kind = getattr(ss, _NOT_BAYESIAN.get(name) or "Bayes" + name.title().replace("-", ""))
+        kind = getattr(ss, MODELS[name])
         given = applicable(
-            kind,
+            inspect.signature(kind).parameters,
             name,
             prior=None if self.prior is None else priors.prior(self.prior),
             mean=parsed("mean"),
             precision=self.precision,
             cov=parsed("cov"),
+            dispersion=parsed("dispersion"),
             categories=self.category,
             n_faces=self.faces,
             shrinkage=parsed("shrinkage"),
             n_components=parsed("components"),
-            standardize=self.standardize,
-            whiten=self.whiten,
+            standardize=self.standardize or None,
+            whiten=self.whiten or None,
+            covariance=self.covariance,
+            rng=self.seed,
+            errors=self.errors,
+            intercept=False if self.no_intercept else None,
         )
         return kind(**given, missing=self.missing)
 
@@ -122,6 +154,12 @@ class Columns:
         For bernoulli: the trials behind each count of successes, as a column or a number.
     exposure
         For poisson: the exposure behind each count, as a column or a number.
+    target
+        For regression and classifier: the column to predict.
+    absorb
+        For regression: a column whose every level has an intercept of its own.
+    cluster
+        For regression: a column of clusters, within which the errors may be correlated.
     """
 
     column: list[str] | None = None
@@ -129,18 +167,27 @@ class Columns:
     weights: str | None = None
     trials: str | None = None
     exposure: str | None = None
+    target: str | None = None
+    absorb: list[str] | None = None
+    cluster: list[str] | None = None
 
     def of(self, method: Any) -> dict[str, Any]:
         """As the keywords of a model's method."""
         given = asdict(self)
         columns, by = given.pop("column"), given.pop("by")
+        given["y"] = given.pop("target")
         if by and len(set(by)) < len(by):
             raise ss.InputError("--by names a column twice")
         for name in ("trials", "exposure"):
             with suppress(TypeError, ValueError):
                 given[name] = float(given[name])
-        owner = f"{type(method.__self__).__name__}.{method.__name__}"
-        return applicable(method, owner, columns=columns, by=by, **given)
+        model, takes = method.__self__, [*inspect.signature(method).parameters]
+        if not model.has_target:  # Others take a y for scikit-learn, and ignore it.
+            takes = [name for name in takes if name != "y"]
+        takes += [role.word] if (role := model.observations.totals) else []
+        return applicable(
+            takes, f"{type(model).__name__}.{method.__name__}", columns=columns, by=by, **given
+        )
 
 
 @Parameter(name="*", group="Results")

@@ -6,17 +6,9 @@ import warnings
 from typing import Any
 
 import suffstat as ss
+from suffstat._homes import HOMES
 
-_FAMILIES = (
-    "Normal",
-    "Gamma",
-    "NormalGamma",
-    "Beta",
-    "Dirichlet",
-    "MultivariateNormal",
-    "Wishart",
-    "NormalWishart",
-)
+_FAMILIES = [name for name, home in HOMES.items() if home.startswith("distributions.")]
 _LONGEST = 100_000
 
 
@@ -46,8 +38,8 @@ def numbers(text: str, option: str) -> Any:
 
 def prior(text: str) -> Any:
     """beta(alpha=2, beta=8), or gamma.from_interval(3, 8), as a distribution."""
-    if text.strip().lower() == "empirical":
-        return "empirical"
+    if (word := text.strip().lower()) in ("empirical", "ridge"):
+        return word
     head, bracket, rest = text.partition("(")
     family, _, method = head.strip().lower().replace("-", "_").partition(".")
     call = _parsed(f"call{bracket}{rest}", "--prior")

@@ -17,6 +17,12 @@ _DIGITS = 4
 _LONGEST_TEXT = 100
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would end the process here, with a model still to be saved."""
+        raise BrokenPipeError
+
+
 def _digits(row: dict[str, Any], name: str) -> int:
     """Enough significant digits to show how a value sits in its interval, or within its sd."""
     stem = name.removesuffix("lower").removesuffix("upper").removesuffix("mean")
@@ -50,7 +56,7 @@ def _cell(row: dict[str, Any], name: str, exact: bool) -> str:
 
 def show(frame: pl.DataFrame, n_rows: int, given: int = 0) -> None:
     """Print a screenful of a table of n_rows. Its first `given` columns are not rounded."""
-    console = Console(highlight=False)
+    console = _Console(highlight=False)
     width, height = console.size if console.is_terminal else _PIPED_SIZE
     if "note" in frame.columns and frame["note"].null_count() == len(frame):
         frame = frame.drop("note")

@@ -1,7 +1,9 @@
 """Users' text, made safe for a terminal."""
 
+import os
 import sys
 import unicodedata
+from typing import TextIO
 
 
 def printable(text: str) -> str:
@@ -14,6 +16,14 @@ def printable(text: str) -> str:
     )
 
 
+def discard(stream: TextIO) -> None:
+    """Send a stream that has failed to nowhere, so that Python's last flush does not fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def tell(message: str) -> None:
-    """A line for the user that is not part of the result."""
-    print(printable(message), file=sys.stderr)
+    """A line for the user that is not part of the result. That nobody listens stops no work."""
+    try:
+        print(printable(message), file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)

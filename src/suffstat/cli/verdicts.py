@@ -8,7 +8,8 @@ import polars as pl
 import suffstat as ss
 from suffstat.cli import priors
 from suffstat.cli.options import Contest
-from suffstat.models.core.report import beside, numbers
+from suffstat.cli.text import printable
+from suffstat.models.core.result_frames import beside, numbers
 
 
 def _chance(probability: float) -> str:
@@ -18,11 +19,11 @@ def _chance(probability: float) -> str:
 
 
 def comparison(model: Any, contest: Contest, level: float) -> tuple[pl.DataFrame, str]:
-    keys, control = model._keys, contest.control and tuple(contest.control)
+    keys, control = model.group_keys, contest.control and tuple(contest.control)
     table = ss.compare(model, control, level, not contest.smaller_is_better)
     rows = table.rows()
     at = int(np.nanargmax(table[:, keys.width + 2].to_numpy()))
-    name = " ".join(map(str, rows[at][: keys.width]))
+    name = printable(" ".join(map(str, rows[at][: keys.width])))
     _, _, chance, loss, *rest = rows[at][keys.width :]
     sentence = f"{name} is most likely the best, with probability {_chance(chance)}"
     if control and rest[0] is not None:
@@ -40,16 +41,17 @@ def against_null(model: Any, table: pl.DataFrame, text: str) -> tuple[pl.DataFra
     null = text if text == "uniform" else priors.numbers(text, "--null")
     if (prior := model.prior) is None:
         raise ss.InputError("--null needs a proper prior; pass --prior")
-    labels = {"categories": model.labels} if isinstance(model, ss.BayesCategorical) else {}
+    labels = (
+        {"categories": model.predictive.labels} if isinstance(model, ss.BayesCategorical) else {}
+    )
     factors = {}
     for suffix, strength in (("", 1), ("_weaker", 0.1), ("_stronger", 10)):
         scaled = type(prior)(**{name: x * strength for name, x in prior.parameters.items()})
-        factors[f"log_bayes_factor{suffix}"] = (
-            type(model)(scaled, **labels).fit(model.summary).log_bayes_factor(null)
-        )
+        rescaled = type(model)(**model.settings | {"prior": scaled, **labels}).fit(model.summary)
+        factors[f"log_bayes_factor{suffix}"] = rescaled.log_bayes_factor(null)
     sentence = f"The log Bayes factor against {text}"
     if labels:
-        sentence += f" over {len(model.labels)} categories"
+        sentence += f" over {len(labels['categories'])} categories"
     if model.groups is None:
         stated, weaker, stronger = factors.values()
         sentence += f" is {stated:.6f} ({weaker:.2f} for a prior ten times weaker, "

@@ -1,38 +1,50 @@
 """The multivariate Gaussian, by maximum likelihood."""
 
-from typing import Any, Literal, Self
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from suffstat._types import Array, Seed
+from suffstat._types import Array, Column, Data, Missing, Notes, Seed
 from suffstat.distributions.elliptical import covariance
 from suffstat.distributions.multivariate_normal import MultivariateNormal
-from suffstat.errors import InputError, UndefinedError
-from suffstat.io.request import Request
+from suffstat.errors import InputError, UndefinedError, listing
 from suffstat.keys.pandas_labels import in_order
-from suffstat.linalg.cholesky import correlations
+from suffstat.linalg.cholesky import correlations, outer
+from suffstat.models.core.density_model import DensityModel
 from suffstat.models.core.estimator import Estimator
-from suffstat.models.core.model import Faults, Missing
-from suffstat.models.core.multivariate import RowModel
-from suffstat.models.core.state import result
+from suffstat.models.core.filling import filled
+from suffstat.models.core.model import TableColumns
+from suffstat.models.core.observations import VECTORS, distance
+from suffstat.models.core.state import State, result
 from suffstat.runtime.arguments import checked, single, whole
 from suffstat.runtime.arrays import as_array
 from suffstat.runtime.limits import check_room
 from suffstat.summaries.moments import Moments
+from suffstat.summaries.names import Name, match
 
 
-class Gaussian(Estimator, RowModel):
+class SetByHand(NamedTuple):
+    mean: Array | None = None
+    cov: Array | None = None
+
+
+class Gaussian(Estimator[Moments], DensityModel[Moments]):
     """The mean x̄ and the covariance S/n of rows of numbers.
 
     dim: the number of columns. With it, the model is the standard normal until it is fitted.
     shrinkage: the share, from 0 to 1, by which to pull the correlations toward 0, or "oas" to
         choose it from the data. The variances stay, so the columns' units do not matter.
+    missing: "skip" a row with a gap, or raise an "error".
 
     >>> Gaussian().fit([[0, 0], [1, 2], [2, 1], [5, 3]]).cov
     array([[3.5 , 1.75],
            [1.75, 1.25]])
     """
+
+    observations = VECTORS
+    parameters_type = SetByHand
 
     def __init__(
         self,
@@ -43,33 +55,27 @@ class Gaussian(Estimator, RowModel):
     ) -> None:
         self.dim, self.shrinkage, self.missing = dim, shrinkage, missing
 
-    def _settings(self) -> dict[str, Any]:
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, apart from `missing`."""
         return {"dim": self.dim, "shrinkage": self.shrinkage}
 
+    @property
+    def counts_rows(self) -> bool:
+        """Whether the results depend on the total weight, and not only on its shares."""
+        return self.shrinkage == "oas"
+
     def _described(self) -> dict[str, Any]:
-        return ({"dim": self.summary.dim} if self._state.ledger else {}) | super()._described()
+        return ({"dim": self.summary.dim} if self.keyed else {}) | super()._described()
 
-    def fit(
-        self, data: Any, y: Any = None, *, columns: Any = None, by: Any = None, weights: Any = None
-    ) -> Self:
-        """Start afresh from rows (n, d). `y` is ignored; scikit-learn passes it."""
-        self._fit(data, Request("rows", columns, by, weights))
-        return self._note_caller(data, y)
+    @property
+    def _by_hand(self) -> dict[str, Array]:
+        given = self._state.parameters
+        return {name: x for name, x in given._asdict().items() if x is not None} if given else {}
 
-    def partial_fit(
-        self,
-        data: Any,
-        y: Any = None,
-        *,
-        columns: Any = None,
-        by: Any = None,
-        weights: Any = None,
-        discount: float = 1.0,
-    ) -> Self:
-        """Add rows. A `discount` below 1 first fades the older data of the groups among them."""
-        self._check_names(data)
-        super().partial_fit(data, columns=columns, by=by, weights=weights, discount=discount)
-        return self._note_caller(data, y)
+    def _check_addable(self, merging: bool) -> None:
+        if merging and self._by_hand:
+            raise InputError("cannot merge a model with a parameter set by hand; fit it again")
 
     def _accept(self, summary: Moments) -> Moments:
         if self.dim is not None and summary.dim != whole(self.dim, "dim", 1):
@@ -82,8 +88,9 @@ class Gaussian(Estimator, RowModel):
 
     @property
     def n_features_in_(self) -> int:
-        given = self._state.given
-        if self._state.ledger is None and (given or self.dim is not None):
+        """The number of columns."""
+        given = self._by_hand
+        if self.keyed is None and (given or self.dim is not None):
             return len(next(iter(given.values()))) if given else whole(self.dim, "dim", 1)
         return int(self.summary.dim)
 
@@ -91,7 +98,7 @@ class Gaussian(Estimator, RowModel):
     def distribution(self) -> MultivariateNormal:
         """The fitted MultivariateNormal; a batch of them, if there are groups."""
         dim = self.n_features_in_
-        if self._state.ledger is None:
+        if self.keyed is None:
             check_room(dim * dim, f"the covariance of {dim:,} columns")
             mean, cov = np.zeros(dim), np.eye(dim)
         else:
@@ -100,12 +107,12 @@ class Gaussian(Estimator, RowModel):
                 raise UndefinedError("no usable rows have been seen")
             with np.errstate(all="ignore"):
                 mean, cov = data.mean, self._shrunk(data.scatter / data.n[..., None, None], data.n)
-        return MultivariateNormal.unchecked(**{"mean": mean, "cov": cov, **self._state.given})
+        return MultivariateNormal.unchecked(**{"mean": mean, "cov": cov, **self._by_hand})
 
     def _shrunk(self, cov: Array, n: Array) -> Array:
         if not self.shrinkage:
             return cov
-        share: Array = self.shrinkage
+        share: Any = self.shrinkage
         off_diagonal = 1 - np.eye(cov.shape[-1])
         if self.shrinkage == "oas":  # Chen, Wiesel, Eldar and Hero (2010), for a trace of d.
             sd, correlation = correlations(cov)
@@ -124,61 +131,113 @@ class Gaussian(Estimator, RowModel):
         """Shape (d, d), with divisor n, read-only."""
         return self.distribution.cov
 
+    @property
+    def corr(self) -> Array:
+        """The correlations, (d, d). In a group, those of a constant column are NaN."""
+        sd, correlation = correlations(self.cov)
+        if self.group_keys is None and not sd.all():
+            names = self.variables(len(sd))
+            constant = listing(names[j] for j in np.flatnonzero(sd == 0))
+            raise UndefinedError(
+                f"a constant column has no correlation; leave out {constant} with select"
+            )
+        return np.where(outer(sd > 0), _with_unit_diagonal(correlation), np.nan)
+
+    @property
+    def partial_corr(self) -> Array:
+        """The correlation of each two columns given all the others, (d, d). It needs full rank."""
+        return _with_unit_diagonal(-correlations(self.next_row.factor.inverted())[1])
+
+    def select(self, columns: Name | Sequence[Name]) -> Self:
+        """The model of some `columns`, by name, or by position if they have no such name.
+
+        It holds the same rows: one that was skipped for a gap in another column stays skipped.
+        """
+        wanted = [columns] if isinstance(columns, str | int) else list(columns)
+        dim = self.n_features_in_
+        names = list(self.names.columns or self.variables(dim))
+        are_positions = all(isinstance(x, int | np.integer) and x not in names for x in wanted)
+        if are_positions and all(-dim <= int(x) < dim for x in wanted):
+            wanted = [names[int(x)] for x in wanted]
+        at = [names.index(name) for name in match(wanted, names)]
+        if not at or len(set(at)) < len(at):
+            raise InputError(f"select takes one or more distinct columns, not {columns!r}")
+        given = {name: x[np.ix_(*[at] * x.ndim)] for name, x in self._by_hand.items()}
+        model = self._with(
+            State(self.keyed and self.keyed.select(at), SetByHand(**given) if given else None)
+        )
+        model.dim = self.dim and len(at)
+        return model
+
     def _set(self, name: str, value: Array, ndim: int) -> Self:
-        if self._keys is not None:
+        if self.group_keys is not None:
             raise InputError(f"cannot set the {name} of a model with groups")
         started = self.dim is not None or self.__sklearn_is_fitted__()
         shape = (self.n_features_in_ if started else len(value),) * ndim
         if value.shape != shape:
             raise InputError(f"{name} must have shape {shape}, not {value.shape}")
-        self._state = self._state.giving(**{name: value})
+        self._state = self._state.having(SetByHand(**self._by_hand | {name: value}))
         return self
 
     def set_mean(self, mean: ArrayLike) -> Self:
         """Use this mean (d,) until the next `fit` or `partial_fit`."""
         return self._set(
-            "mean", checked(in_order(mean, self._state.names.columns, "mean"), "mean", ndim=1), 1
+            "mean", checked(in_order(mean, self.names.columns, "mean"), "mean", ndim=1), 1
         )
 
     def set_cov(self, cov: ArrayLike) -> Self:
         """Use this symmetric, positive semidefinite (d, d) until the next fit or update."""
         return self._set(
             "cov",
-            covariance(in_order(cov, self._state.names.columns, "cov", square=True), "cov"),
+            covariance(in_order(cov, self.names.columns, "cov", square=True), "cov"),
             2,
         )
 
-    def _faults(self) -> Faults:
+    def undefined(self) -> Notes:
+        """The groups that have no density, and why."""
         singular = ~self.distribution.factor.full_rank
         return [
-            *super()._faults(),
+            *super().undefined(),
             (singular, "the covariance is singular, so there is no density"),
         ]
 
     def sample(self, n: int, rng: Seed = None) -> Array:
-        """n rows, of shape (n, d). A singular covariance will do."""
+        """`n` rows (n, d), from the seed or Generator `rng`. A singular covariance will do."""
         return self.distribution.sample(n, rng)
 
     @result
-    def _next(self) -> MultivariateNormal:
+    def next_row(self) -> MultivariateNormal:
+        """The `distribution`, if it has a density."""
         normal = self.distribution
         if normal.batch_shape or normal.factor.full_rank:
             return normal
         advice = "drop one of them"
-        if "cov" not in self._state.given:
+        if "cov" not in self._by_hand:
             advice = "add rows, or " * bool(self.n <= normal.dim) + advice
             advice += ", or use Gaussian(shrinkage='oas')" * bool(normal.var.all())
-        cause = normal.factor.fault(self._state.names.columns)
+        cause = normal.factor.fault(self.names.columns)
         raise UndefinedError(
             f"the covariance is singular, so there is no density: {cause}; {advice}"
         )
 
-    def mahalanobis(self, data: Any, *, columns: Any = None, by: Any = None) -> Array:
-        """Each row's distance from the mean in units of the covariance; not its square."""
-        return self._evaluate("_distance", data, self._asking(columns, by))
+    def mahalanobis(self, data: Data, *, columns: Column = None, by: Column = None) -> Array:
+        """Each row's distance from the mean in units of the covariance; not its square.
 
-    def score(self, data: Any, y: Any = None, *, columns: Any = None, by: Any = None) -> float:
-        """The mean log density of the rows that have one."""
+        `data`, `columns` and `by` are as in `fit`.
+        """
+        return self._evaluate(distance, data, self.request(columns, by))
+
+    def impute(self, data: Data, *, columns: Column = None, by: Column = None) -> Array:
+        """The rows of `data` (n, d), with each gap filled by its mean given the rest of its row.
+
+        `columns` and `by` are as in `fit`. The gaps of a group that has no answer stay NaN.
+        """
+        return self._for_rows(data, self.request(columns, by)._replace(on_host=True), filled)
+
+    def score(
+        self, data: Data, y: Any = None, *, columns: Column = None, by: Column = None
+    ) -> float:
+        """The mean log density of the rows that have one. The arguments are as in `fit`."""
         self._check_names(data)
         scores = np.atleast_1d(as_array(self.log_pdf(data, columns=columns, by=by)))
         scored = ~np.isnan(scores)
@@ -186,8 +245,16 @@ class Gaussian(Estimator, RowModel):
             raise InputError("there is no row to score")
         return float((scores if scored.all() else scores[scored]).mean())
 
-    def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
+    def _table_columns(self, level: float) -> TableColumns:
         normal = self.distribution
-        names = self._variables(normal.dim)
+        names = self.variables(normal.dim)
         covariances = {f"cov_{name}": normal.cov[..., j] for j, name in enumerate(names)}
-        return {"variable": names}, {"mean": normal.mean, "sd": normal.sd, **covariances}
+        return TableColumns(
+            {"mean": normal.mean, "sd": normal.sd, **covariances}, {"variable": names}
+        )
+
+
+def _with_unit_diagonal(correlation: Array) -> Array:
+    """Rounding can leave a correlation just off 1."""
+    on_diagonal = np.eye(correlation.shape[-1], dtype=bool) & ~np.isnan(correlation)
+    return np.where(on_diagonal, 1.0, np.clip(correlation, -1, 1))

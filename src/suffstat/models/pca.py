@@ -1,48 +1,69 @@
 """Principal component analysis: always centred, and exact on every shape."""
 
-import copy
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from suffstat._types import Array
+from suffstat._types import Array, Column, Data, Missing, Notes
 from suffstat.errors import InputError, NotFittedError, UndefinedError
-from suffstat.io.batches import Batch, read, read_whole
+from suffstat.io.batch import Batch
+from suffstat.io.passes import Source
 from suffstat.io.request import Request
 from suffstat.io.sources import can_reread
+from suffstat.io.wide_data import read_wide
 from suffstat.keys.pandas_labels import in_order
 from suffstat.linalg.affine import Affine, Residuals
-from suffstat.models.core import axes
-from suffstat.models.core.axes import Axes
+from suffstat.models.core import learning
+from suffstat.models.core import principal_axes as axes
 from suffstat.models.core.estimator import Transformer
-from suffstat.models.core.learning import need_rows
-from suffstat.models.core.model import Faults, Missing
-from suffstat.models.core.scoring import Scorer
+from suffstat.models.core.model import TableColumns
+from suffstat.models.core.observations import VECTORS, check_width
+from suffstat.models.core.principal_axes import Axes
 from suffstat.models.core.state import State, result
 from suffstat.runtime.arguments import checked
 from suffstat.runtime.compiling import frozen
 from suffstat.runtime.gaps import refuse_infinite
 from suffstat.summaries.moments import Moments
+from suffstat.summaries.names import BY, WEIGHTS
 from suffstat.summaries.summary import Summary
 
+if TYPE_CHECKING:
+    import polars as pl
+
 WIDE = 1024  # Up to this many columns, a fit always keeps its d × d summary.
+_NO_GROUPS = "PCA takes no groups, so by= or --by does not apply"
 
 
-class PCA(Transformer, Scorer):
+class FoundAxes(NamedTuple):
+    """The axes that a fit found with the rows at hand, and any that were set by hand."""
+
+    spectrum: dict[str, Any] | None = (
+        None  # The fields of `Axes`; without a summary, the counts too.
+    )
+    found_for: tuple[Any, ...] = ()  # The n_components and standardize of that fit.
+    components: Array | None = None
+    mean: Array | None = None
+
+
+class PCA(Transformer[Moments]):
     """The eigenvectors of the covariance S/(n − 1), largest variance first.
 
     n_components: how many to keep, or the share of the variance to reach, or None for all.
     whiten: scale the scores to variance 1.
     standardize: divide each column by its sd first, as R's `prcomp(scale = TRUE)` does.
+    missing: "skip" a row with a gap, or raise an "error".
 
     >>> pca = PCA(1).fit([[-3, 0], [3, 0], [0, -1], [0, 1]])
     >>> pca.components_, pca.explained_variance_
     (array([[1., 0.]]), array([6.]))
     """
 
-    _kind = "rows"
+    observations = VECTORS
+    parameters_type = FoundAxes
 
     def __init__(
         self,
@@ -55,7 +76,9 @@ class PCA(Transformer, Scorer):
         self.n_components, self.whiten, self.standardize = n_components, whiten, standardize
         self.missing = missing
 
-    def _settings(self) -> dict[str, Any]:
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, apart from `missing`."""
         return {
             "n_components": self.n_components,
             "whiten": self.whiten,
@@ -63,7 +86,7 @@ class PCA(Transformer, Scorer):
         }
 
     def _described(self) -> dict[str, Any]:
-        return {name: value for name, value in self._settings().items() if value}
+        return {name: value for name, value in self.settings.items() if value}
 
     def _wanted(self, dim: int) -> float | None:
         wanted = self.n_components
@@ -79,100 +102,107 @@ class PCA(Transformer, Scorer):
 
     def _accept(self, summary: Moments) -> Moments:
         if summary.batch_shape:
-            raise InputError("PCA takes no groups, but the summary has some")
+            raise InputError(_NO_GROUPS)
         self._wanted(summary.dim)
         return summary
 
-    def fit(self, data: Any, y: Any = None, *, columns: Any = None, weights: Any = None) -> Self:  # type: ignore[override]
-        """Start afresh from rows (n, d), read twice only if a wanted direction is very thin."""
-        request, fresh = Request("rows", columns, None, weights), copy.copy(self)
-        if not fresh._fit_wide(data, request):
-            fresh._fit_summary(data, request)
-        self._state = fresh._state
-        return self._note_caller(data, y)
+    def _fit(self, source: Source) -> Self:
+        """The rows are read twice only if a wanted direction is very thin."""
+        learning.check_missing(self)
+        if BY in source.request.roles:
+            raise InputError(_NO_GROUPS)
+        self._state = self._state_of_wide(source) or self._state_of_summary(source)
+        return self
 
-    def _fit_wide(self, data: Any, request: Request) -> bool:
-        if (batch := read_whole(data, request, WIDE)) is None:
-            return False
+    @property
+    def _asked(self) -> tuple[Any, ...]:
+        return self.n_components, bool(self.standardize)
+
+    def _state_of_wide(self, source: Source) -> State | None:
+        if (batch := read_wide(source.data, source.request, WIDE)) is None:
+            return None
         wanted = self._wanted(batch.values.shape[1])
-        if spectrum := axes.of_wide(batch, wanted, self.standardize, self.missing):
-            self._state = State(None, batch.names, given={"spectrum": spectrum})
-        return spectrum is not None
+        spectrum = axes.of_wide(batch, wanted, self.standardize, self.missing)
+        return State(None, FoundAxes(spectrum, self._asked), batch.names) if spectrum else None
 
-    def _fit_summary(self, data: Any, request: Request) -> None:
-        self._fit(data, request)
-        if self.n > 1 and not isinstance(data, Summary) and can_reread(data):
-            rows = int(self.n) if request.weights is None else None
-            wanted = self._wanted(self.summary.dim)
-            found = axes.of_summary(self.summary, wanted, self.standardize, rows, (data, request))
-            self._state = self._state.giving(spectrum=found._asdict())
+    def _state_of_summary(self, source: Source) -> State:
+        keyed = learning.first_summary(self, source)
+        data = keyed.summary
+        if data.n <= 1 + 1e-6 or isinstance(source.data, Summary) or not source.can_reread:
+            return State(keyed)
+        rows = None if WEIGHTS in source.request.roles else int(data.n)
+        found = axes.of_summary(data, self._wanted(data.dim), self.standardize, rows, source)
+        return State(keyed, FoundAxes(found._asdict(), self._asked))
 
-    def partial_fit(  # type: ignore[override]
-        self,
-        data: Any,
-        y: Any = None,
-        *,
-        columns: Any = None,
-        weights: Any = None,
-        discount: float = 1.0,
-    ) -> Self:
-        """Add rows. The result is that of one fit on them all, whatever the batches."""
-        self._check_names(data)
-        super().partial_fit(data, columns=columns, weights=weights, discount=discount)
-        return self._note_caller(data, y)
+    @property
+    def _found(self) -> FoundAxes:
+        return self._state.parameters or FoundAxes()
 
     @property
     def _wide(self) -> dict[str, Any] | None:
         """What a fit that kept no summary found."""
-        return None if self._state.ledger else self._state.given.get("spectrum")
+        return None if self.keyed else self._found.spectrum
 
-    def _check_summary(self) -> None:
+    def _check_addable(self, merging: bool) -> None:
         if self._wide:
             raise UndefinedError(
-                f"fit kept no d x d summary of these {self.n_features_in_:,} columns, so nothing "
-                "can be added to it; start with partial_fit on a new PCA, which always keeps one"
+                f"fit kept no d x d summary of these {len(self._wide['mean']):,} columns, so "
+                "nothing can be added to it; start with partial_fit on a new PCA, which keeps one"
             )
+        if merging and self._found.components is not None:
+            raise InputError("cannot merge a model with a parameter set by hand; fit it again")
 
     @property
-    def summary(self) -> Any:
-        self._check_summary()
+    def summary(self) -> Moments:
+        """The immutable summary of all the data."""
+        self._check_addable(merging=False)
         return super().summary
 
     @property
     def n(self) -> Array:
+        """The total weight of the rows used."""
         return self._wide["n"] if self._wide else super().n
 
     @property
     def n_missing(self) -> Array:
+        """The number of rows skipped for a gap."""
         return self._wide["n_missing"] if self._wide else super().n_missing
 
     @result
-    def _fitted(self) -> Axes:
-        if found := self._state.given.get("spectrum"):
-            return Axes(*(found[name] for name in Axes._fields))
-        if self.summary.n <= 1:
+    def _fitted_axes(self) -> Axes:
+        spectrum, found_for, *_ = self._found
+        if spectrum and found_for == self._asked:
+            return Axes(*(spectrum[name] for name in Axes._fields))
+        if self._wide:
+            raise NotFittedError(
+                "the settings have changed since a fit that kept no summary; fit again"
+            )
+        data = self.summary
+        if data.n <= 1 + 1e-6:
+            if data.scatter.any():
+                raise UndefinedError(learning.FREQUENCIES)
             raise UndefinedError("one row (1 sample) is too few for PCA; add more with partial_fit")
-        return axes.of_summary(self.summary, self._wanted(self.summary.dim), self.standardize)
+        return axes.of_summary(data, self._wanted(data.dim), self.standardize)
 
     @result
     def _axes(self) -> Axes:
         """The fitted axes, or those set by hand with the data's variance along them, if known."""
-        given = self._state.given
-        if "components" not in given:
-            return self._fitted
-        components, known = given["components"], self.n > 1
-        scale = self._fitted.scale if known else np.ones(components.shape[1])
+        *_, components, mean = self._found
+        if components is None or mean is None:
+            return self._fitted_axes
+        known = self.n > 1
+        scale = self._fitted_axes.scale if known else np.ones(components.shape[1])
         variances = np.full(len(components), np.nan)
         if known and not self._wide:
             directions = components / scale
             squares = np.vecdot(directions @ self.summary.scatter, directions)
             variances = np.maximum(squares, 0) / (self.n - 1)
-        total = self._fitted.total if known else np.nan
-        return Axes(given["mean"], scale, components, variances, total)
+        total = self._fitted_axes.total if known else np.nan
+        return Axes(mean, scale, components, variances, total)
 
     def set_components(self, components: ArrayLike, mean: ArrayLike | None = None) -> Self:
-        """Use these orthonormal rows (k, d) until the next fit. The mean stays, or else is 0."""
-        columns = self._state.names.columns
+        """Use the orthonormal `components` (k, d) until the next fit. The `mean` may stay."""
+        columns = self.names.columns
         rows = checked(in_order(components, columns, "components"), "components", ndim=2)
         mean = in_order(mean, columns, "mean")
         started = self.__sklearn_is_fitted__()
@@ -188,15 +218,17 @@ class PCA(Transformer, Scorer):
         centre = checked(mean, "mean")
         if centre.shape != (dim,):
             raise InputError(f"mean must have shape ({dim},), not {centre.shape}")
-        self._state = self._state.giving(components=rows, mean=centre)
+        self._state = self._state.having(self._found._replace(components=rows, mean=centre))
         return self
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns."""
         return len(self.mean_)
 
     @property
     def n_components_(self) -> int:
+        """The number of components kept."""
         return len(self._axes.components)
 
     @property
@@ -206,7 +238,8 @@ class PCA(Transformer, Scorer):
 
     @property
     def mean_(self) -> Array:
-        return frozen(self._axes.mean) if self._state.given else self.summary.mean
+        """Shape (d,)."""
+        return frozen(self._axes.mean) if self._state.parameters else self.summary.mean
 
     @property
     def scale_(self) -> Array:
@@ -224,16 +257,19 @@ class PCA(Transformer, Scorer):
 
     @property
     def explained_variance_ratio_(self) -> Array:
+        """Each component's share of the variance of all the columns."""
         if self._axes.total == 0:
             raise UndefinedError("every column is constant, so there is no variance to share out")
         return self.explained_variance_ / self._axes.total
 
     @property
     def singular_values_(self) -> Array:
+        """Of the centred rows."""
         return np.sqrt(self.explained_variance_ * (self.n - 1))
 
     @property
     def n_samples_(self) -> Array:
+        """The same as `n`."""
         return self.n
 
     @property
@@ -266,40 +302,41 @@ class PCA(Transformer, Scorer):
     def _mapped(self, affine: Affine, batch: Batch) -> Array:
         if batch.n_rows == 0:
             return np.empty((0, len(affine.shift)))
-        need_rows(batch)
-        self._check_width(batch.values.shape[1], len(affine.centre))
+        batch.need_matrix()
+        check_width("PCA", batch.values.shape[1], len(affine.centre))
         mapped = affine(batch.values)
         refuse_infinite(batch.values, mapped[:, 0])
         return mapped
 
-    def transform(self, data: Any, *, columns: Any = None) -> Array:
-        """The scores (n, k) of rows (n, d). A row with a gap gives NaN."""
+    def _scores(self, batch: Batch) -> Array:
+        return self._mapped(self._forward, batch)
+
+    def transform(self, data: Data, *, columns: Column = None) -> Array:
+        """The scores (n, k) of the rows of `data`, or of its `columns`. A gap gives NaN."""
         self._check_names(data)
-        scores = self._for_rows(
-            data, self._asking(columns), lambda batch: self._mapped(self._forward, batch)
-        )
-        return self._contained(scores, data)
+        return self._contained(self._for_rows(data, self.request(columns), PCA._scores), data)
 
-    def _transform_frames(self, data: Any, columns: Any) -> Iterator[Any]:
-        """Each batch, with its scores in place of the columns that they come from."""
-        from suffstat.models.core.report import beside, numbers
+    def transform_frames(self, data: Data, columns: Column = None) -> Iterator[pl.DataFrame]:
+        """`transform` a batch at a time, with the scores in place of the columns they come from."""
+        from suffstat.models.core.result_frames import beside, numbers
 
-        for batch in read(data, self._asking(columns)._replace(keep=True)):
-            with batch.locating():
-                scores = self._mapped(self._forward, batch)
-            used = set(map(str, batch.names.columns or ()))
+        def framed(batch: Batch) -> pl.DataFrame:
+            scores, used = self._scores(batch), set(map(str, batch.names.columns or ()))
             rest = [column for column in batch.original() if used and column.name not in used]
-            yield beside(rest, {f"pc{j}": numbers(x) for j, x in enumerate(scores.T, 1)})
+            return beside(rest, {f"pc{j}": numbers(x) for j, x in enumerate(scores.T, 1)})
 
-    def inverse_transform(self, scores: Any) -> Array:
-        """The rows (n, d) that scores (n, k) stand for."""
+        return Source(data, self.request(columns)).frames(framed)
+
+    def inverse_transform(self, scores: Data) -> Array:
+        """The rows (n, d) that `scores` (n, k) stand for."""
         return self._for_rows(
-            scores, Request("rows"), lambda batch: self._mapped(self._backward, batch)
+            scores, Request("rows"), lambda pca, batch: pca._mapped(pca._backward, batch)
         )
 
     def fit_transform(
-        self, data: Any, y: Any = None, *, columns: Any = None, weights: Any = None
+        self, data: Data, y: Any = None, *, columns: Column = None, weights: Column = None
     ) -> Array:
+        """`fit`, with the same arguments, and then `transform`."""
         if not can_reread(data):
             raise InputError("a stream cannot be read twice; call fit, then transform a new one")
         return self.fit(data, y, columns=columns, weights=weights).transform(data)
@@ -311,21 +348,24 @@ class PCA(Transformer, Scorer):
     def _errors(self, batch: Batch) -> Array:
         if batch.n_rows == 0:
             return np.empty(0)
-        self._check_width(batch.values.shape[1], self.n_features_in_)
+        check_width("PCA", batch.values.shape[1], self.n_features_in_)
         errors = self._residuals(batch.values)
         refuse_infinite(batch.values, errors)
         return errors
 
-    def reconstruction_error(self, data: Any, *, columns: Any = None) -> Array:
-        """Each row's squared distance from its reconstruction, in units of `scale_`: shape (n,)."""
-        return self._for_rows(data, self._asking(columns)._replace(on_host=True), self._errors)
+    def reconstruction_error(self, data: Data, *, columns: Column = None) -> Array:
+        """Each row's squared distance from its reconstruction, in units of `scale_`: shape (n,).
 
-    def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Faults]:
+        `data` and `columns` are as in `fit`.
+        """
+        return self._for_rows(data, self.request(columns)._replace(on_host=True), PCA._errors)
+
+    def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Notes]:
         return {"reconstruction_error": self._errors(batch)}, []
 
-    def _columns(self, level: float) -> tuple[dict[str, Any], dict[str, Array]]:
+    def _table_columns(self, level: float) -> TableColumns:
         variance, ratio = self.explained_variance_, self.explained_variance_ratio_
-        names = self._variables(self.n_features_in_)
+        names = self.variables(self.n_features_in_)
         loadings = {f"loading_{name}": self.components_[:, j] for j, name in enumerate(names)}
         columns = {
             "variance": variance,
@@ -333,4 +373,4 @@ class PCA(Transformer, Scorer):
             "ratio": ratio,
             "cumulative": ratio.cumsum(),
         }
-        return {"component": range(1, len(variance) + 1)}, columns | loadings
+        return TableColumns(columns | loadings, {"component": range(1, len(variance) + 1)})

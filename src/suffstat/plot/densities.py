@@ -19,7 +19,7 @@ from suffstat.plot.canvas import GREY, Entry, heading, legend, panel
 from suffstat.plot.curves import beyond, curve, data_span, finish, histogram, rows_beyond, shade
 from suffstat.plot.inputs import Rows, column_name, read_rows, require
 from suffstat.plot.label_bars import bars, categorical
-from suffstat.plot.parameters import ONE_COLUMN, described, marginal
+from suffstat.plot.parameters import described, require_one_number
 from suffstat.plot.regions import ellipses
 from suffstat.plot.spans import Span, frame, span, union
 from suffstat.runtime.arguments import checked_level
@@ -37,7 +37,7 @@ def distribution(d: Any, level: float = 0.95, *, ax: Any = None) -> Figure:
         )
     if d.batch_shape:
         raise InputError(f"this is a batch of shape {d.batch_shape}; index it to choose one")
-    if any(np.isnan(getattr(d, name)).any() for name in d._event_dims):
+    if any(np.isnan(x).any() for name, x in d.parameters.items() if name != "categories"):
         raise InputError(f"{d!r} is undefined: it belongs to a group with no answer")
     if isinstance(d, Categorical):
         return categorical(d, level, ax)
@@ -56,10 +56,10 @@ def posterior(
 
     For a `BayesNormal`, `parameter` chooses among its unknown "mean", "precision" and "sd".
     """
-    require(model, "posterior", *ONE_COLUMN, grouped=False)
-    level, after = checked_level(level), marginal(model, model.posterior, parameter)
-    fitted = model._state.ledger is not None
-    before = marginal(model, model.prior, parameter) if fitted and model.prior else None
+    require_one_number(model, "posterior", grouped=False)
+    level, after = checked_level(level), model.family.marginal(model.posterior, parameter)
+    fitted = model.keyed is not None
+    before = model.family.marginal(model.prior, parameter) if fitted and model.prior else None
     window = span(after)
     if before is not None:
         window = frame(window, union([window, span(before)]))
@@ -79,34 +79,38 @@ def posterior(
     return figure
 
 
-def for_totals(next_one: Any, rows: Rows | None) -> tuple[Any, Array | None]:
+def for_totals(model: Any, rows: Rows | None) -> tuple[Any, Array | None]:
     """The predictive for the rows' trials or exposure: if those differ, a batch and its shares."""
     if rows is None or (rows.totals == 1).all():
-        return next_one, None
+        return model.predictive, None
     totals, which = np.unique(rows.totals, return_inverse=True)
     if len(totals) == 1:
-        return next_one.over(totals[0]), None
+        return model.predictive_of(totals[0]), None
     shares = np.bincount(which, rows.weights) / rows.weights.sum()
     if len(totals) > _MOST_TOTALS:  # Evenly spaced quantiles stand for the rest.
         areas = (np.arange(_MOST_TOTALS) + 0.5) / _MOST_TOTALS
         totals = totals[np.searchsorted(shares.cumsum(), areas)]
         shares = np.full(_MOST_TOTALS, 1 / _MOST_TOTALS)
-    return next_one.over(totals), shares
+    return model.predictive_of(totals), shares
 
 
-def predictive_span(next_one: Any, rows: Rows | None) -> Span:
-    own = span(for_totals(next_one, rows)[0])
+def predictive_span(model: Any, rows: Rows | None) -> Span:
+    own = span(for_totals(model, rows)[0])
     if rows is None:
         return own
     low, high = data_span(rows.values[:, 0], own)
-    return Span(np.floor(low), np.ceil(high)) if isinstance(next_one, Discrete) else Span(low, high)
+    return (
+        Span(np.floor(low), np.ceil(high))
+        if isinstance(model.predictive, Discrete)
+        else Span(low, high)
+    )
 
 
 def over_data(
-    ax: Axes, next_one: Any, rows: Rows | None, window: Span, label: str, level: float | None
+    ax: Axes, model: Any, rows: Rows | None, window: Span, label: str, level: float | None
 ) -> tuple[list[Entry], list[str]]:
     """Draw a predictive over a histogram, and return the legend's entries and any notes."""
-    whole, (each, shares) = isinstance(next_one, Discrete), for_totals(next_one, rows)
+    whole, (each, shares) = isinstance(model.predictive, Discrete), for_totals(model, rows)
     drawn = [curve(ax, each, window, shares=shares)]
     entries = [(drawn[0].artist, "predictive")]
     notes = [beyond(each, window) if shares is None else "averaged over rows of unequal size"]
@@ -126,16 +130,18 @@ def predictive(model: Any, data: Any = None, level: float = 0.95, *, ax: Any = N
     Models of several columns or of labels give their `ellipses` or `bars`.
     """
     labelled, joint = (Dice, BayesCategorical), (Gaussian, BayesMultivariateNormal)
-    require(model, "predictive", *ONE_COLUMN, *labelled, *joint, grouped=False)
+    if not isinstance(model, (*labelled, *joint)):
+        require_one_number(model, "predictive")
+    require(model, "predictive", type(model), grouped=False)
     level = checked_level(level)
     if isinstance(model, labelled):
         return bars(model, data, level=level, ax=ax)
     if isinstance(model, joint):
         return ellipses(model, data, level=level, ax=ax)
-    next_one, rows = model.predictive, None if data is None else read_rows(model, data)
-    window = predictive_span(next_one, rows)
+    rows = None if data is None else read_rows(model, data)
+    window = predictive_span(model, rows)
     figure, axes = panel(ax)
-    entries, notes = over_data(axes, next_one, rows, window, column_name(model, "value"), level)
+    entries, notes = over_data(axes, model, rows, window, column_name(model, "value"), level)
     legend(axes, entries)
     heading(axes, *notes)
     return figure

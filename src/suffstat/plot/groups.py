@@ -6,7 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from suffstat.distributions.distribution import quietly
 from suffstat.errors import InputError
+from suffstat.models.core.family import centre
 from suffstat.plot.canvas import (
     BLUE,
     COLOURS,
@@ -21,8 +23,8 @@ from suffstat.plot.canvas import (
     panel,
 )
 from suffstat.plot.curves import curve, finish
-from suffstat.plot.inputs import percent, require
-from suffstat.plot.parameters import ONE_COLUMN, centre, described, marginal, raw_estimates
+from suffstat.plot.inputs import percent
+from suffstat.plot.parameters import described, require_one_number
 from suffstat.plot.selection import answered, group_names, key_name, largest
 from suffstat.plot.spans import Span, frame, span, union
 from suffstat.runtime.arguments import checked_level, whole
@@ -30,9 +32,9 @@ from suffstat.runtime.arguments import checked_level, whole
 
 def intervals(model: Any, level: float = 0.95, most: int = 30, *, ax: Any = None) -> Figure:
     """Each group's posterior mean and interval, sorted; of more than `most`, the extremes."""
-    require(model, "intervals", *ONE_COLUMN, grouped=True)
+    require_one_number(model, "intervals", grouped=True)
     level, most = checked_level(level), whole(most, "most", 2)
-    beliefs = marginal(model, model.posterior)
+    beliefs = model.family.marginal(model.posterior)
     means = centre(beliefs)
     positions, lacking = answered(np.isfinite(means))
     order = positions[np.argsort(means[positions], kind="stable")]
@@ -60,8 +62,11 @@ def intervals(model: Any, level: float = 0.95, most: int = 30, *, ax: Any = None
 
 def pooling(model: Any, *, ax: Any = None) -> Figure:
     """Each group's raw estimate against its posterior mean: how far the prior has moved it."""
-    require(model, "pooling", *ONE_COLUMN, grouped=True)
-    raw, means = raw_estimates(model), centre(marginal(model, model.posterior))
+    require_one_number(model, "pooling", grouped=True)
+    raw, means = (
+        quietly(model.family.raw_estimate)(model.summary),
+        centre(model.family.marginal(model.posterior)),
+    )
     positions, lacking = answered(np.isfinite(raw) & np.isfinite(means))
     raw, means = raw[positions], means[positions]
     figure, axes = panel(ax, (5.6, 4.8))
@@ -72,7 +77,7 @@ def pooling(model: Any, *, ax: Any = None) -> Figure:
         (axes.plot(ends, ends, color=GREY, linewidth=1)[0], "no pooling"),
     ]
     if model.prior is not None:
-        target = float(centre(marginal(model, model.prior)))
+        target = float(centre(model.family.marginal(model.prior)))
         wider = union([ends, Span(target, target)])
         if frame(ends, wider) == wider:  # A distant prior would flatten the picture.
             line = axes.plot(ends, [target] * 2, color=RED, linestyle="--", linewidth=1)[0]
@@ -86,13 +91,11 @@ def pooling(model: Any, *, ax: Any = None) -> Figure:
 
 def comparison(model: Any, control: Any = None, *, ax: Any = None) -> Figure:
     """The groups' posteriors overlaid, with the `control` group's marked; of many, the largest."""
-    require(model, "comparison", *ONE_COLUMN, grouped=True)
-    beliefs, first = marginal(model, model.posterior), None
+    require_one_number(model, "comparison", grouped=True)
+    beliefs, first = model.family.marginal(model.posterior), None
     defined = np.isfinite(centre(beliefs))
-    if control is not None:
-        model[control]  # This raises the error that lists the groups.
-        if not defined[first := model._position(control)]:
-            raise InputError(f"the control {control!r} has no answer; its note in table() says why")
+    if control is not None and not defined[first := model.position(control)]:
+        raise InputError(f"the control {control!r} has no answer; its note in table() says why")
     positions, notes = largest(model, defined, first)
     window = union(span(beliefs[at]) for at in positions)
     figure, axes = panel(ax)

@@ -6,12 +6,13 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError
-from suffstat.io.batches import Batch, read
+from suffstat.io.batch import Batch
+from suffstat.io.batching import read
 from suffstat.io.request import Request
-from suffstat.io.sources import can_reread
-from suffstat.models.core.counted import CountModel
+from suffstat.models.core.model import Model
 from suffstat.runtime.gaps import checked_weights
 from suffstat.summaries.kernels.count_sums import sum_counts
+from suffstat.summaries.names import BY, WEIGHTS
 from suffstat.summaries.summary import Summary
 
 
@@ -21,7 +22,7 @@ class Rows(NamedTuple):
     values: Array
     weights: Array
     totals: Array
-    groups: Array  # Positions among the model's groups; 0 if it has none, −1 for a stranger.
+    groups: Array  # Positions among the model's groups; 0 if it has none, −1 for a new one.
     names: tuple[Any, ...] | None
 
     def at(self, index: Any) -> "Rows":
@@ -38,7 +39,7 @@ def require(model: Any, figure: str, *kinds: type, grouped: bool | None = None) 
     if not isinstance(model, kinds):
         names = " or ".join(kind.__name__ for kind in kinds)
         raise InputError(f"{figure} draws a {names}, not a {type(model).__name__}")
-    has_groups = getattr(model, "_keys", None) is not None
+    has_groups = isinstance(model, Model) and model.group_keys is not None
     if grouped and not has_groups:
         raise InputError(f"{figure} needs a model with groups; fit it with by=")
     if grouped is False and has_groups:
@@ -46,24 +47,26 @@ def require(model: Any, figure: str, *kinds: type, grouped: bool | None = None) 
 
 
 def column_name(model: Any, default: str = "") -> str:
-    names = model._state.names.columns
+    names = model.names.columns
     return str(names[0]) if names else default
 
 
 def _part(model: Any, batch: Batch, grouped: bool) -> Rows:
     values, ones = np.asarray(batch.values, dtype=np.float64), np.ones(batch.n_rows)
-    if batch.ndim == 1 and model._kind == "rows":
+    if batch.ndim == 1 and model.observations.kind == "rows":
         raise InputError("data must have shape (n, d); reshape a vector to a column or a row")
     with batch.locating():
         for row, column in np.argwhere(np.isinf(values))[:1]:
             raise CellError("infinity cannot be drawn", int(row), int(column))
         weights = ones if batch.weights is None else checked_weights(batch.weights, slice(0, None))
-        if isinstance(model, CountModel):  # This refuses impossible counts.
-            sum_counts(batch.values, batch.totals, None, None, model._totals_word)
-    totals = ones if batch.totals is None else batch.totals
+        totals = None
+        if role := model.observations.totals:
+            totals = batch.roles.get(role)
+            sum_counts(batch.values, totals, None, None, role.word)  # Refuses impossible counts.
+    totals = ones if totals is None else totals
     if grouped and batch.keys is None:
         raise InputError("the model has groups, so each row needs its key: pass by=")
-    groups = model._groups_of(batch) if grouped else np.zeros(batch.n_rows, dtype=np.intp)
+    groups = model.groups_of(batch) if grouped else np.zeros(batch.n_rows, dtype=np.intp)
     usable = ~np.isnan(values).any(axis=1) & (weights > 0) & ~np.isnan(totals)
     rows = Rows(values, weights, totals, groups, batch.names.columns)
     return rows if usable.all() else rows.at(usable)
@@ -73,15 +76,7 @@ def request_for(model: Any, data: Any, columns: Any = None, by: Any = None) -> R
     """The model's remembered names, with its weights if the data has that column."""
     if data is None or isinstance(data, Summary):
         raise InputError(f"this figure needs rows of data, not a {type(data).__name__}")
-    plain: Request = model._asking(columns, by)
-    weights = model._state.names.weights
-    weighted = plain._replace(known=plain.known._replace(weights=weights))
-    if weights is not None and can_reread(data):
-        try:
-            next(iter(read(data, weighted)), None)
-        except InputError:
-            return plain
-    return weighted
+    return model.request(columns, by)._replace(known=model.names, optional=[WEIGHTS])
 
 
 def read_rows(
@@ -99,7 +94,7 @@ def read_rows(
         raise InputError("by= was given, but the model has no groups")
     request = request_for(model, data, columns, by)
     if not grouped:
-        request = request._replace(known=request.known._replace(by=None))
+        request = request._replace(known=request.known.without(BY))
     parts, count = [], 0
     for batch in read(data, request):
         if batch.n_rows:

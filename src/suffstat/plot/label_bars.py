@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from suffstat._types import Array
 from suffstat.distributions.categorical import Categorical
 from suffstat.errors import InputError
-from suffstat.io.batches import read
+from suffstat.io.batching import read
 from suffstat.keys.categories import places
 from suffstat.models.bayes_categorical import BayesCategorical
 from suffstat.models.dice import Dice
@@ -90,9 +90,9 @@ def bars(
     require(model, "bars", Dice, BayesCategorical)
     if data is not None:
         require(model, "bars with data", Dice, BayesCategorical, grouped=False)
-    level, most, next_one = checked_level(level), whole(most, "most", 1), model._next
+    level, most, next_one = checked_level(level), whole(most, "most", 1), model.next_row
     prob, positions, notes = np.atleast_2d(next_one.prob), np.array([0]), list[str]()
-    if model._keys is not None:
+    if model.group_keys is not None:
         positions, notes = largest(model, np.isfinite(prob).all(axis=1))
         notes.insert(0, f"by {key_name(model)}")
     shown, omitted = _likeliest(prob[positions], most)
@@ -101,10 +101,10 @@ def bars(
     name = column_name(model, "face" if isinstance(model, Dice) else "category")
     figure, axes, spots, drawn = _clustered(ax, prob[positions][:, shown], labels, name)
     entries: list[Entry] = []
-    if model._keys is not None:
+    if model.group_keys is not None:
         entries += zip((each[0] for each in drawn), group_names(model, positions), strict=True)
     if isinstance(model, BayesCategorical) and prob.shape[1] > 1:
-        belief = model.posterior[None] if model._keys is None else model.posterior[positions]
+        belief = model.posterior[None] if model.group_keys is None else model.posterior[positions]
         lower, upper = belief.marginals[:, shown].interval(level)
         axes.hlines(spots.ravel(), lower.ravel(), upper.ravel(), color="black", linewidth=1.2)
         notes.insert(0, f"posterior means and {percent(level)} intervals")

@@ -1,13 +1,12 @@
 """The picture that suits each model."""
 
+from functools import singledispatch
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
-from suffstat.models.core.labelled import LabelModel
+from suffstat.errors import UndefinedError
 from suffstat.models.core.model import Model
-from suffstat.models.core.multivariate import RowModel
 from suffstat.models.pca import PCA
 from suffstat.plot.densities import posterior, predictive
 from suffstat.plot.groups import intervals
@@ -34,18 +33,30 @@ def model(
     | PCA with no variances to share out  | `components`         | `scores`     |
     """
     require(model, "model", Model)
-    options["ax"], level, grouped = ax, checked_level(level), model._keys is not None
-    if isinstance(model, PCA):
-        if data is not None:
-            return scores(model, data, **options)
-        has_variances = model._axes.total > 0 and not np.isnan(model._axes.variances).any()
-        return (explained_variance if has_variances else components)(model, **options)
-    if isinstance(model, RowModel):
+    return draw(model, data, checked_level(level), ax=ax, **options)
+
+
+@singledispatch
+def draw(model: Model[Any], data: Any, level: float, **options: Any) -> Figure:
+    """By what a row holds. A model with a picture of its own registers that instead."""
+    kind, grouped = model.observations.kind, model.group_keys is not None
+    if kind == "rows":
         return ellipses(model, data, level=level, **options)
-    if isinstance(model, LabelModel):
+    if kind == "label":
         return bars(model, None if grouped else data, level=level, **options)
     if grouped:
         return intervals(model, level, **options)
     if data is None:
         return posterior(model, level, **options)
     return predictive(model, data, level, **options)
+
+
+@draw.register
+def _draw_pca(model: PCA, data: Any, level: float, **options: Any) -> Figure:
+    if data is not None:
+        return scores(model, data, **options)
+    try:
+        _ = model.explained_variance_ratio_
+    except UndefinedError:
+        return components(model, **options)
+    return explained_variance(model, **options)

@@ -59,7 +59,7 @@ def _component_name(pca: PCA, at: int) -> str:
 
 def _arrows(ax: Axes, pca: PCA, points: Array, most: int) -> str:
     """The longest loadings, all stretched alike to the size of the scores. Returns a note."""
-    loadings, names = pca.components_[:2].T, pca._variables(pca.n_features_in_)
+    loadings, names = pca.components_[:2].T, pca.variables(pca.n_features_in_)
     lengths = np.hypot(*loadings.T)
     longest = np.argsort(-lengths, kind="stable")[:most]
     reach = np.abs(points).max(axis=0)
@@ -125,7 +125,7 @@ def components(
     """
     require(pca, "components", PCA)
     shape = None if image_shape is None else _image_shape(pca, image_shape)
-    shown, names = pca.components_[: whole(most, "most", 1)], pca._variables(pca.n_features_in_)
+    shown, names = pca.components_[: whole(most, "most", 1)], pca.variables(pca.n_features_in_)
     across = min(len(shown), _ACROSS)
     size = (1.7, 1.9) if shape else (2.6, 3.2)
     figure, grid = panels(ax, -(-len(shown) // across), across, size)

@@ -14,7 +14,6 @@ from suffstat.errors import InputError
 from suffstat.io.request import match
 from suffstat.linalg.cholesky import correlations
 from suffstat.models.bayes_multivariate_normal import BayesMultivariateNormal
-from suffstat.models.core.conjugate import Conjugate
 from suffstat.models.gaussian import Gaussian
 from suffstat.plot.canvas import COLOURS, GREY, Entry, cloud, heading, legend, number_axis, panels
 from suffstat.plot.curves import (
@@ -42,20 +41,6 @@ class _Layer(NamedTuple):
     rows: Rows | None
     colour: str
     name: str
-
-
-def _fitted(model: Any) -> tuple[Any, Array]:
-    """The distribution to draw, even if it is singular, and which groups have one."""
-    if isinstance(model, Gaussian):
-        return model.distribution, np.isfinite(model.mean).all(axis=-1)
-    if model._state.ledger is None:
-        return model.predictive, np.True_
-    enough: Array = np.ones(np.shape(model.n), dtype=bool)
-    for faulty, _ in Conjugate._faults(model):
-        enough = enough & ~faulty
-    if model._keys is None and not enough:
-        model._answered()  # This raises the error that names the cause.
-    return quietly(model._predict)(model._unmasked), enough
 
 
 @quietly
@@ -113,11 +98,11 @@ def _densities(ax: Axes, layers: list[_Layer], at: int, label: str, level: float
 
 
 def _layers(model: Any, data: Any, by: Any) -> tuple[list[_Layer], list[str]]:
-    (fitted, defined), grouped = _fitted(model), model._keys is not None
+    fitted, grouped = model.distribution, model.group_keys is not None
     rows = None if data is None else read_rows(model, data, dim=fitted.dim, by=by, grouped=grouped)
     if not grouped:
         return [_Layer(fitted, rows, COLOURS[0], "")], []
-    positions, notes = largest(model, defined)
+    positions, notes = largest(model, np.isfinite(fitted.centre).all(axis=-1))
     layers = []
     for at, name, colour in zip(positions, group_names(model, positions), COLOURS, strict=False):
         own = None if rows is None or at not in rows.groups else rows.at(rows.groups == at)
@@ -143,7 +128,7 @@ def ellipses(
     require(model, "ellipses", Gaussian, BayesMultivariateNormal)
     level, most = checked_level(level), whole(most, "most", 1)
     layers, notes = _layers(model, data, by)
-    names = model._variables(layers[0].distribution.dim)
+    names = model.variables(layers[0].distribution.dim)
     shown = list(range(min(len(names), most)))
     if columns is not None:
         wanted = columns if isinstance(columns, list | tuple) else [columns]

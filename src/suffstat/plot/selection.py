@@ -10,11 +10,11 @@ from suffstat.plot.canvas import COLOURS, shortened
 
 
 def key_name(model: Any) -> str:
-    return ", ".join(model._keys.columns)
+    return ", ".join(model.group_keys.columns)
 
 
 def group_names(model: Any, positions: Array) -> list[str]:
-    return [shortened(", ".join(map(str, key))) for key in model._keys[positions].rows()]
+    return [shortened(", ".join(map(str, key))) for key in model.group_keys[positions].rows()]
 
 
 def answered(defined: Array) -> tuple[Array, str]:

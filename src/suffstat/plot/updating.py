@@ -1,6 +1,5 @@
 """Priors, and what they become as the same data arrives."""
 
-import copy
 from collections.abc import Iterable
 from textwrap import fill
 from typing import Any, Literal, NamedTuple
@@ -12,12 +11,11 @@ from matplotlib.figure import Figure
 
 from suffstat.distributions.normal_gamma import NormalGamma
 from suffstat.errors import InputError, UndefinedError
-from suffstat.models.core.counted import CountModel
 from suffstat.plot.canvas import BLUE, heading, message, number_axis, panels
 from suffstat.plot.curves import beyond, curve, finish
 from suffstat.plot.densities import over_data, predictive_span
-from suffstat.plot.inputs import Rows, read_rows, require
-from suffstat.plot.parameters import ONE_COLUMN, described, unknown
+from suffstat.plot.inputs import Rows, read_rows
+from suffstat.plot.parameters import described, require_one_number
 from suffstat.plot.spans import Span, frame, span, union
 from suffstat.runtime.arguments import whole
 
@@ -26,7 +24,7 @@ _GRID = (np.arange(120) + 0.5) / 120  # Midpoints, since a density may be infini
 
 
 class _Stage(NamedTuple):
-    """One panel: a distribution, or the reason that there is none."""
+    """One panel: a belief, a model whose predictive is drawn, or the reason that there is none."""
 
     shown: Any
     rows: Rows | None
@@ -37,20 +35,20 @@ def _stage(model: Any, rows: Rows | None, show: str) -> _Stage:
     if rows is None:
         if (belief := model.prior) is None:
             return _Stage("an improper prior has no density to draw", None, {})
+        fitted = type(model)(**model.settings | {"prior": belief})
     else:
-        totals = {model._totals_word: rows.totals} if isinstance(model, CountModel) else {}
-        fitted = copy.copy(model).fit(rows.values[:, 0], weights=rows.weights, **totals)
+        fitted, role = type(model)(**model.settings), model.observations.totals
+        totals = {role.word: rows.totals} if role else {}
         try:
-            belief = fitted.posterior
+            belief = fitted.partial_fit(rows.values[:, 0], weights=rows.weights, **totals).posterior
         except UndefinedError as error:
             return _Stage(f"the posterior is undefined: {str(error).split(';')[0]}", rows, {})
     if show == "predictive":
-        next_one = model._predict(belief)
-        return _Stage(next_one, rows, {"value": predictive_span(next_one, rows)})
+        return _Stage(fitted, rows, {"value": predictive_span(fitted, rows)})
     if isinstance(belief, NormalGamma):
         spans = {name: span(belief.marginal(name)) for name in ("mean", "precision")}
         return _Stage(belief, rows, spans)
-    return _Stage(belief, rows, {unknown(model): span(belief)})
+    return _Stage(belief, rows, {model.family.unknown: span(belief)})
 
 
 def _window(stages: list[list[_Stage]], row: int, own: Span, name: str) -> Span:
@@ -92,9 +90,9 @@ def _draw(ax: Axes, model: Any, stage: _Stage, windows: dict[str, Span], column:
 
 
 def _prior_name(model: Any) -> str:
-    known = [f"known {name} {value:.12g}" for name, value in model._known.items()]
+    known = [f"known {name} {value:.12g}" for name, value in model.family.known.items()]
     if model.prior is None:
-        name = f"{model._default_name} prior"
+        name = f"{model.family.default_name} prior"
     else:
         listed = ", ".join(f"{name}={x:.10g}" for name, x in model.prior.parameters.items())
         name = f"{type(model.prior).__name__}({listed})"
@@ -124,10 +122,10 @@ def learning(
     if show not in ("posterior", "predictive"):
         raise InputError(f"show must be 'posterior' or 'predictive', not {show!r}")
     for model in listed:
-        require(model, "learning", *ONE_COLUMN)
+        require_one_number(model, "learning")
     if len({type(model) for model in listed}) > 1:
         raise InputError("the models must be of one class, since they share the data")
-    reader = next((model for model in listed if model._state.names.columns), listed[0])
+    reader = next((model for model in listed if model.names.columns), listed[0])
     rows = read_rows(reader, data, columns=columns, most=counts[-1])
     if len(rows.values) < counts[-1]:
         raise InputError(

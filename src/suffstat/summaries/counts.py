@@ -29,17 +29,20 @@ class Counts(Summary):
 
     __slots__ = ("closed", "labels")
 
-    def __init__(self, state: Array, labels: Sequence[Any], closed: bool = False) -> None:
-        super().__init__(state)
+    def __init__(
+        self,
+        state: Array,
+        labels: Sequence[Any],
+        closed: bool = False,
+        discounts: Array | None = None,
+    ) -> None:
+        super().__init__(state, discounts)
         self.labels = tuple(labels)
         self.closed = closed  # The categories were listed, not just met in the data.
 
-    def _like(self, state: Array) -> Self:
-        return type(self)(state, self.labels, self.closed)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        labels = np.fromiter(self.labels, dtype=object, count=len(self.labels))
-        return type(self), (self._state, labels, self.closed)
+    def stored(self) -> dict[str, Any]:
+        labelled = {"state": self._state, "labels": self.labels, "closed": self.closed}
+        return labelled | super().stored()
 
     @classmethod
     def from_data(
@@ -101,19 +104,16 @@ class Counts(Summary):
     def over(self, labels: tuple[Any, ...], closed: bool) -> Self:
         """The same counts over these categories, which must include all that it has."""
         if labels == self.labels:
-            return type(self)(self._state, labels, closed)
+            return self._replaced(labels=labels, closed=closed)
         at = places(self.labels, labels)
         if (at < 0).any():
-            strangers = listing(self.labels[j] for j in np.flatnonzero(at < 0))
-            raise InputError(f"the categories are {listing(labels)}, but the data has {strangers}")
+            unknown = listing(self.labels[j] for j in np.flatnonzero(at < 0))
+            raise InputError(f"the categories are {listing(labels)}, but the data has {unknown}")
         groups = self._state.size // self._state.shape[-1]
         check_counts_fit(groups, len(labels))
         state = np.zeros((*self.batch_shape, 1 + len(labels)))
         np.add.at(state.T, np.concatenate([[0], 1 + at]), self._state.T)
-        return type(self)(state, labels, closed)
-
-    def _saved(self) -> dict[str, Any]:
-        return {"state": self._state, "labels": self.labels, "closed": self.closed}
+        return self._replaced(state=state, labels=labels, closed=closed)
 
     def _is_sound(self) -> bool:
         sizes = {self._state.shape[-1] - 1, len(self.labels), len(union(self.labels))}

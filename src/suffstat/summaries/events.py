@@ -8,10 +8,18 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.keys.codes import Codes
 from suffstat.special.log_gamma import deviance
-from suffstat.summaries.kernels.count_sums import COUNT, REST, WEIGHT, poisson_fit, sum_counts
+from suffstat.summaries.kernels.count_sums import (
+    COUNT,
+    REST,
+    WEIGHT,
+    poisson_fit,
+    rates_of,
+    sums_and_spread,
+)
+from suffstat.summaries.kernels.row_spread import LARGEST, SPREAD_SIZE, add_spreads
 from suffstat.summaries.summary import Addend, Summary
 
-_FIT = 4
+_FIT, _SPREAD = 4, 5
 
 
 class Events(Summary):
@@ -27,8 +35,10 @@ class Events(Summary):
     def gather(
         cls, values: Array, exposure: Array | None, weights: Array | None, groups: Codes | None
     ) -> Self:
-        sums = sum_counts(values, exposure, weights, groups, "exposure")
-        state = np.c_[sums, poisson_fit(values, exposure, weights, groups, _rates(sums))]
+        """From a batch's arrays, which are already in a form that kernels read."""
+        sums, spread = sums_and_spread(values, exposure, weights, groups, "exposure")
+        fit = poisson_fit(values, exposure, weights, groups, _rates(sums))
+        state = np.concatenate([sums, fit[:, None], spread], axis=1)
         return cls(state[0] if groups is None else state)
 
     @property
@@ -37,10 +47,12 @@ class Events(Summary):
 
     @property
     def events(self) -> Array:
+        """The sum of the counts."""
         return self._state[..., COUNT][()]
 
     @property
     def exposure(self) -> Array:
+        """The sum of the exposures."""
         return self._state[..., REST][()]
 
     @property
@@ -48,25 +60,39 @@ class Events(Summary):
         """Of the rows, at the rate events / exposure."""
         return self._state[..., _FIT][()]
 
+    @property
+    def spread(self) -> Array:
+        """How far the rows stray from their rate, as `kernels.row_spread` lays it out."""
+        return self._state[..., _SPREAD:]
+
+    def divided(self, divisor: Array) -> Self:
+        """With each group's events and exposure divided by its `divisor`."""
+        state = self._state.copy()
+        state[..., COUNT:_FIT] /= divisor[..., None]
+        return self._replaced(state=state)
+
     def _is_sound(self) -> bool:
-        return self._state.shape[-1] == _FIT + 1 and bool((self._state[..., :_FIT] >= 0).all())
+        whole = self._state.shape[-1] == _SPREAD + SPREAD_SIZE
+        return whole and bool((self._state[..., :_FIT] >= 0).all())
 
     def _fade(self, state: Array, factor: float) -> None:
-        state[..., WEIGHT:] *= factor
+        state[..., WEIGHT : _SPREAD + LARGEST] *= factor
 
     @classmethod
     @np.errstate(all="ignore")
     def _sum(cls, addends: Sequence[Addend], groups: int) -> Self:
-        total = np.zeros((groups, _FIT + 1))
+        state = np.zeros((groups, _SPREAD + SPREAD_SIZE))
+        total = state[:, :_SPREAD]
         for summary, places, fade in addends:
-            new, touched = summary._state.reshape(-1, _FIT + 1), np.unique(places)
+            rows, touched = summary._state.reshape(-1, state.shape[1]), np.unique(places)
+            add_spreads(state[:, _SPREAD:], places, rows[:, _SPREAD:], fade)
             total[touched, WEIGHT:] *= fade
-            old = total[touched]
+            old, new = total[touched], rows[:, :_SPREAD]
             np.add.at(total, places, new)
             for part, at in ((old, touched), (new, places)):
                 misfit = deviance(part[:, COUNT], part[:, REST] * _rates(total[at]))
                 np.subtract.at(total[:, _FIT], at, misfit)
-        return cls(total)
+        return cls(state)
 
     def __repr__(self) -> str:
         totals = f"events={np.sum(self.events):.15g}, exposure={np.sum(self.exposure):.15g}"
@@ -74,4 +100,4 @@ class Events(Summary):
 
 
 def _rates(sums: Array) -> Array:
-    return sums[:, COUNT] / np.where(sums[:, REST] > 0, sums[:, REST], 1.0)
+    return rates_of(sums[:, COUNT], sums[:, REST])

@@ -78,21 +78,26 @@ class Moments(Summary):
         spread = checked(spread, "sd", "finite and not negative")
         with np.errstate(over="ignore"):
             scatter = np.maximum(count - 1, 0) * spread * spread
-        if not np.isfinite(scatter).all():
+            in_range = np.isfinite(scatter + count * centre * centre).all()
+        if not in_range:
             raise overflow()
-        return cls(np.stack([0 * count, count, centre, 0 * count, scatter], axis=-1))
+        return cls.from_scatter(count, centre[..., None], scatter[..., None, None])
+
+    @classmethod
+    def from_scatter(cls, n: Array | float, mean: Array, scatter: Array) -> Self:
+        """From the weight n (...), the `mean` (..., d) and the `scatter` (..., d, d), unchecked."""
+        n = np.asarray(n, dtype=np.float64)[..., None]
+        flat = scatter.reshape(*mean.shape[:-1], -1)
+        return cls(np.concatenate([0 * n, n, mean, 0 * mean, flat], axis=-1))
 
     @classmethod
     def gather(
         cls, values: Array, weights: Array | None, groups: Codes | None, gaps: Gaps | None = None
     ) -> Self:
+        """From a batch's arrays, which are already in a form that kernels read."""
         if groups is None:
             return cls(gather_moments(values, weights, gaps))
         return cls(gather_grouped(values, weights, groups, gaps))
-
-    @classmethod
-    def _empty(cls, dim: int) -> Self:
-        return cls(np.zeros(state_size(dim)))
 
     @property
     def dim(self) -> int:
@@ -132,12 +137,30 @@ class Moments(Summary):
         weight = self.n if count is None else count * (self.n / (count + self.n))
         return self.scatter + outer(self.mean_minus(point)) * weight[..., None, None]
 
-    def _reordered(self, order: Sequence[int]) -> Self:
-        """The summary with its columns in another order."""
+    def effective(self) -> tuple[Self, Array | float]:
+        """The summary of as many whole rows as these faded ones are worth, and its spare dof.
+
+        With factors f, the mean is as sure as that of m = (Σf)² / Σf² rows (Kish). The scatter is a
+        weighted sum of χ² terms. The χ² with its mean and variance (Satterthwaite) has more degrees
+        of freedom than m − 1, and the difference is returned.
+        """
+        if self._discounts is None:
+            return self, 0.0
+        n, (squares, cubes) = self.n, self._discounts.T
+        with np.errstate(all="ignore"):
+            scale = np.where(squares > 0, n / squares, 1.0)
+            dof = (n - 1 / scale) ** 2 / (squares - 2 * cubes / n + scale**-2)
+        state, rows = self._state.copy(), n * scale
+        state[..., WEIGHT] = rows
+        state[..., -(self.dim**2) :] *= scale[..., None]
+        return type(self)(state), np.where(rows > 1 + 1e-6, np.fmax(dof - (rows - 1), 0.0), 0.0)
+
+    def select(self, order: Sequence[int]) -> Self:
+        """The summary of the columns at the positions `order`."""
         at, dim = np.array(order), self.dim
         cells = (2 + at[:, None]) * dim + at
         index = np.concatenate([range(ORIGIN), ORIGIN + np.r_[at, dim + at, cells.ravel()]])
-        return self._like(np.take(self._state, index, axis=-1))
+        return self._replaced(state=np.take(self._state, index, axis=-1))
 
     def _is_sound(self) -> bool:
         whole = self.dim > 0 and self._state.shape[-1] == state_size(self.dim)
@@ -145,7 +168,7 @@ class Moments(Summary):
             (self._state[..., :ORIGIN] >= 0).all() & (diagonal(self.scatter) >= 0).all()
         )
 
-    def _check_like(self, other: Self) -> None:
+    def check_like(self, other: Self) -> None:
         if other._state.shape[-1] != self._state.shape[-1]:
             raise InputError(f"cannot add data of {other.dim} columns to data of {self.dim}")
 
@@ -160,7 +183,7 @@ class Moments(Summary):
         check_room(groups * size, f"a summary of {groups:,} groups of {dim:,} columns")
         total = np.zeros((groups, size))
         for summary, places, fade in addends:
-            addends[0].summary._check_like(summary)
+            addends[0].summary.check_like(summary)
             if not add_states(total, places, summary._state.reshape(-1, size), dim, fade):
                 raise overflow()
         return cls(total)

@@ -19,7 +19,7 @@ from suffstat.runtime.threads import slices
 class Addend(NamedTuple):
     """A summary, where its groups go in a sum, and the discount on what is there before it."""
 
-    summary: Any
+    summary: Any  # Of the type that is being summed.
     places: Array
     fade: float = 1.0
 
@@ -27,17 +27,36 @@ class Addend(NamedTuple):
 class Summary(ABC):
     """A row of floats for each group, the first of which counts the rows that were skipped."""
 
-    __slots__ = ("_state",)
+    __slots__ = ("_discounts", "_state")
 
-    def __init__(self, state: Array) -> None:
+    def __init__(self, state: Array, discounts: Array | None = None) -> None:
         state.setflags(write=False)
         self._state = state
+        # Once rows have been faded by factors f: Σ w f² and Σ w f³, beside the weight n = Σ w f.
+        # Without these, faded rows could not be told from fewer rows.
+        self._discounts = discounts
 
-    def _like(self, state: Array) -> Self:
-        return type(self)(state)
+    def stored(self) -> dict[str, Any]:
+        """The constructor's arguments, which are what a model file holds."""
+        return {"state": self._state, "discounts": self._discounts}
+
+    def _replaced(self, **changes: Any) -> Self:
+        return type(self)(**self.stored() | changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._state,)
+        return type(self), tuple(self.stored().values())
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> Self:
+        """From a file, and so checked: kernels trust a summary's shape."""
+        summary = cls(**stored)
+        state, discounts = summary._state, summary._discounts
+        sound = state.ndim in (1, 2) and np.isfinite(state).all() and summary._is_sound()
+        if sound and discounts is not None:
+            sound = discounts.shape == (*summary.batch_shape, 2) and bool((discounts >= 0).all())
+        if not sound:
+            raise ValueError("its summary is not one that data can give")
+        return summary
 
     @property
     @abstractmethod
@@ -49,32 +68,41 @@ class Summary(ABC):
     def _sum(cls, addends: Sequence[Addend], groups: int) -> Self:
         """The addends, added in order into so many groups."""
 
+    @classmethod
+    def total(cls, addends: Sequence[Addend], groups: int) -> Self:
+        """The sum of `addends`, in order, as a summary of so many groups."""
+        total = cls._sum(addends, groups)
+        if any(part.fade != 1 or part.summary.is_discounted for part in addends):
+            total._discounts = np.zeros((groups, 2))
+            for summary, places, fade in addends:
+                total._discounts[places] *= fade**2, fade**3
+                np.add.at(total._discounts, places, summary._discount_sums())
+        return total
+
     @abstractmethod
     def _fade(self, state: Array, factor: float) -> None:
         """Scale the weight of the data in a copy of the state."""
-
-    def _saved(self) -> dict[str, Any]:
-        """The constructor's arguments."""
-        return {"state": self._state}
 
     @abstractmethod
     def _is_sound(self) -> bool:
         """Whether the rows have a length and signs that this kind of summary can have."""
 
-    def _checked(self) -> Self:
-        """For a summary from a file: kernels trust a summary's shape."""
-        is_table = self._state.ndim in (1, 2) and np.isfinite(self._state).all()
-        if not (is_table and self._is_sound()):
-            raise ValueError("its summary is not one that data can give")
-        return self
-
-    def _has_rows(self) -> bool:
-        n = self.n
-        return bool(n.any() if n.ndim else n)
-
-    def _check_like(self, other: Self) -> None:
-        """Raise if the two cannot be added."""
+    def check_like(self, other: Self) -> None:
+        """Raise if `other` cannot be added to this."""
         return
+
+    @property
+    def is_discounted(self) -> bool:
+        """Whether any of the rows have been faded."""
+        return self._discounts is not None
+
+    def _discount_sums(self) -> Array:
+        return np.stack([self.n] * 2, axis=-1) if self._discounts is None else self._discounts
+
+    @property
+    def size(self) -> int:
+        """The number of floats that it holds."""
+        return self._state.size
 
     @property
     def n_missing(self) -> Array:
@@ -95,10 +123,13 @@ class Summary(ABC):
             state = self._state[groups, :]
         if state.ndim > 2:
             raise InputError("groups are chosen by an integer, a slice or a vector")
-        return self._like(state.copy() if state.base is not None else state)
+        return self._replaced(
+            state=state.copy() if state.base is not None else state,
+            discounts=None if self._discounts is None else self._discounts[groups, :].copy(),
+        )
 
-    def _blocks(self, floats: int) -> list[slice]:
-        """The groups, in runs of about so many floats."""
+    def blocks(self, floats: int) -> list[slice]:
+        """The groups, in blocks of about so many `floats`."""
         return slices(len(self._state), floats // self._state.shape[-1])
 
     def __add__(self, other: Self) -> Self:
@@ -108,8 +139,8 @@ class Summary(ABC):
             shapes = f"{self.batch_shape} and {other.batch_shape}"
             raise InputError(f"cannot add summaries whose groups have the shapes {shapes}")
         places = np.arange(self.batch_shape[0] if self.batch_shape else 1)
-        total = self._sum([Addend(self, places), Addend(other, places)], len(places))
-        return total if self.batch_shape else total._like(total._state[0])
+        total = self.total([Addend(self, places), Addend(other, places)], len(places))
+        return total if self.batch_shape else total[0]
 
     def __radd__(self, zero: int) -> Self:
         return self if isinstance(zero, int) and zero == 0 else NotImplemented  # For `sum`.
@@ -117,14 +148,19 @@ class Summary(ABC):
     def discount(self, factor: float) -> Self:
         """The summary of the same rows with their weights times `factor`, in (0, 1]."""
         state = self._state.copy()
-        self._fade(state, single(factor, "discount", "above 0 and at most 1"))
-        return self._like(state)
+        factor = single(factor, "discount", "above 0 and at most 1")
+        if factor == 1:
+            return self
+        self._fade(state, factor)
+        return self._replaced(state=state, discounts=self._discount_sums() * [factor**2, factor**3])
 
     def __eq__(self, other: object) -> bool:
-        if type(other) is not type(self):
+        if not isinstance(other, Summary) or type(other) is not type(self):
             return NotImplemented
-        pairs = zip(self.__reduce__()[1], other.__reduce__()[1], strict=True)
-        return all(np.array_equal(mine, theirs) for mine, theirs in pairs)
+        return all(
+            np.array_equal(mine, theirs) if isinstance(mine, np.ndarray) else mine == theirs
+            for mine, theirs in zip(self.stored().values(), other.stored().values(), strict=True)
+        )
 
     def _heading(self) -> str:
         groups = f"groups={self.batch_shape[0]}, " if self.batch_shape else ""

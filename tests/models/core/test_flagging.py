@@ -95,7 +95,7 @@ def test_the_command_keeps_the_rows_below_a_probability(run, tmp_path):
     _, out, err = run(
         "score", tmp_path / "m", tmp_path / "new.csv", "--below", "0.001", "--format", "json"
     )
-    assert [row["id"] for row in json.loads(out)] == ["008"]
+    assert [row["id"] for row in json.loads(out)] == ["008", "009"]  # The second has no score.
     assert "1 of the rows have no score" in err
 
 

@@ -35,11 +35,12 @@ def test_keys_of_any_type_are_the_same_from_any_source(low, high, tmp_path):
     model = ss.BayesNormal().fit(frame, by="key")
     assert model.groups == [low, high, None]
     for source in ("data.csv", "data.parquet", "pandas.csv"):
-        model.partial_fit(tmp_path / source)
-    model = ss.BayesNormal().fit(tmp_path / "data.csv", by="key").merge(model)
+        model.partial_fit(tmp_path / source, again=True)
+    model = ss.BayesNormal().fit(tmp_path / "data.csv", by="key").merge(model, again=True)
     assert sizes(model) == {low: 5, high: 10, None: 5}
     assert (model[high].posterior.mean, model[None].n) == (2.5, 5)
-    assert np.isfinite(model.log_pdf(tmp_path / "data.csv")).tolist() == [True, False, False, True]
+    scores = model.score_table(tmp_path / "data.csv")["log_pdf"]
+    assert scores.is_not_null().to_list() == [True, False, False, True]
 
 
 def test_integers_that_a_gap_made_floats_and_text_that_spells_them():
@@ -127,7 +128,8 @@ def test_an_empty_group_in_other_models(make):
     assert model.table().group_by("group").agg(pl.col("note").is_null().all()).sort("group")[
         "note"
     ].to_list() == [True, False]
-    assert np.isnan(model.log_pdf(data[:2], by=[0, 1])).tolist() == [False, True]
+    with pytest.warns(ss.SkippedRowsWarning, match="1 row scored NaN: .*usable rows"):
+        assert np.isnan(model.log_pdf(data[:2], by=[0, 1])).tolist() == [False, True]
     assert pd.isna(model.sample(2, rng=0)).reshape(2, 2, -1).all(axis=(0, 2)).tolist() == [
         False,
         True,

@@ -44,7 +44,15 @@ def test_weights_equal_repeated_rows(kind, rng, n):
 def test_a_discount_is_a_weight_on_the_old_rows(kind, rng, n, discount):
     data = kind.draw(rng, 2 * n)
     faded = kind.make().fit(data[:n]).partial_fit(data[n:], discount=discount)
-    same_tables(faded.table(), kind.make().fit(data, weights=[discount] * n + [1] * n).table())
+    weights = np.array([discount] * n + [1] * n)
+    close(faded.n, weights.sum())
+    if not isinstance(faded, ss.BayesNormal | ss.BayesMultivariateNormal):
+        same_tables(faded.table(), kind.make().fit(data, weights=weights).table())
+        return
+    # These count the faded rows as the whole rows that they are worth.
+    worth = kind.make().fit(data, weights=weights * weights.sum() / (weights**2).sum())
+    close(faded.table()["mean"], worth.table()["mean"], 1e-9, 1e-11)
+    close(faded.summary.effective()[0].scatter, worth.summary.scatter, 1e-9, 1e-11)
 
 
 @each(GROUPED)

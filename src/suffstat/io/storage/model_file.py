@@ -20,7 +20,7 @@ from suffstat.errors import InputError
 from suffstat.io.storage.atomic import replacing
 from suffstat.runtime.polars_pool import need_pool
 
-FORMAT = 1
+FORMAT = 2
 _DOCUMENT = "suffstat.json"
 _SPELLED: dict[str, tuple[type, Any, Any]] = {  # Labels that JSON has no type for.
     "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
@@ -36,8 +36,8 @@ _SPELLED: dict[str, tuple[type, Any, Any]] = {  # Labels that JSON has no type f
 }
 
 
-class NewerFormatError(InputError):
-    pass
+class CannotOpenError(InputError):
+    """The file is whole, but is not for this program."""
 
 
 def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
@@ -114,7 +114,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
         document = json.loads(_member(archive, _DOCUMENT, size))
         if document["format"] > FORMAT:
             found = document["format"]
-            raise NewerFormatError(f"this file has format {found}, from a newer suffstat; upgrade")
+            raise CannotOpenError(f"this file has format {found}, from a newer suffstat; upgrade")
         content: dict[str, Any] = _decoded(document, archive, size)
         return content
 

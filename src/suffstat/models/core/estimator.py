@@ -7,20 +7,23 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from suffstat._types import Array
+from suffstat._types import Array, Column, Data
 from suffstat.errors import InputError, NotFittedError, listing
+from suffstat.io.passes import Source
+from suffstat.io.request import Request
 from suffstat.keys.pandas_labels import is_pandas
 from suffstat.models.core.model import Model
+from suffstat.summaries.keyed import S
 
 
-class Estimator(Model):
+class Estimator(Model[S]):
     """A model of several columns whose settings are plain attributes, checked at first use."""
 
     _in_order = False  # Whether a frame must have just the fit's columns, in their order.
 
     def _check_names(self, data: Any) -> None:
         """After a fit with `y`, as in a pipeline, scikit-learn's stricter rule holds."""
-        fitted = self._state.names.columns
+        fitted = self.names.columns
         if not self._in_order or not fitted:
             return
         if tuple(given := getattr(data, "columns", fitted)) == fitted:
@@ -43,41 +46,87 @@ class Estimator(Model):
     def _note_caller(self, data: Any, y: Any) -> Self:
         if y is not None or self._in_order:
             names = tuple(getattr(data, "columns", ()))
-            self._in_order = y is not None and names == self._state.names.columns
+            self._in_order = y is not None and names == self.names.columns
         return self
 
+    def fit(  # type: ignore[override]
+        self,
+        data: Data,
+        y: Any = None,
+        *,
+        columns: Column = None,
+        by: Column = None,
+        weights: Column = None,
+    ) -> Self:
+        """Start afresh from the rows (n, d) of `data`. `y` is ignored; scikit-learn passes it.
+
+        columns: the names of the values.
+        by, weights: the keys of groups and the rows' frequencies, as names or as arrays.
+        """
+        roles = {} if by is None and weights is None else self._roles(by, weights, {})
+        self._fit(Source(data, Request("rows", columns, roles)))
+        return self._note_caller(data, y)
+
+    def partial_fit(  # type: ignore[override]
+        self,
+        data: Data,
+        y: Any = None,
+        *,
+        columns: Column = None,
+        by: Column = None,
+        weights: Column = None,
+        discount: float = 1.0,
+        again: bool = False,
+    ) -> Self:
+        """Add rows, with the arguments of `fit`. The result is that of one fit on them all.
+
+        discount: below 1, first fade the older data of the groups in `data` by this factor.
+        again: take a file even if the model has already taken it in.
+        """
+        self._check_names(data)
+        self._add(
+            data,
+            Request("rows", columns, self._roles(by, weights, {}), self.names),
+            discount,
+            again,
+        )
+        return self._note_caller(data, y)
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {**self._settings(), "missing": self.missing}
+        """The settings. `deep` is for scikit-learn, and changes nothing."""
+        return {**self.settings, "missing": self.missing}
 
     def set_params(self, **params: Any) -> Self:
+        """Change the settings named in `params`. The results then follow them."""
         known = self.get_params()
         if unknown := params.keys() - known:
             raise InputError(f"there is no setting {unknown.pop()!r}; there are {listing(known)}")
         vars(self).update(params)
-        self._state = self._state.giving()
+        self._state = self._state.having(self._state.parameters)
         return self
 
     def _assumptions(self) -> dict[str, Any]:
         return {}  # No setting changes the summary, so a merge just keeps this model's.
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._state.ledger is not None or bool(self._state.given)
+        return self.keyed is not None or self._state.parameters is not None
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import InputTags, Tags, TargetTags
 
-        inputs = InputTags(allow_nan=self.missing == "skip")
+        inputs = InputTags(allow_nan=self.missing != "error")
         return Tags(estimator_type=None, target_tags=TargetTags(required=False), input_tags=inputs)
 
     @property
     def feature_names_in_(self) -> Array:
-        names = self._state.names.columns
+        """The names of the columns, if the fit had any."""
+        names = self.names.columns
         if not names or not all(isinstance(name, str) for name in names):
             raise NotFittedError(f"this {type(self).__name__} was not fitted on named columns")
         return np.array(names, dtype=object)
 
 
-class Transformer(Estimator):
+class Transformer(Estimator[S]):
     """An estimator whose `transform` gives the columns pca0, pca1, ..."""
 
     @property
@@ -92,6 +141,7 @@ class Transformer(Estimator):
         return tags
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the output's columns. `input_features` is checked against the fit's."""
         if "sklearn" in sys.modules:  # Its callers expect its own error before a fit.
             import_module("sklearn.utils.validation").check_is_fitted(self)
         if input_features is not None:

@@ -1,164 +1,136 @@
-"""One call's data, gathered into one summary with its keys."""
+"""The steps by which a model takes in data, another model's summary, or a bare summary."""
 
 from __future__ import annotations
 
 import copy
-import os
-import sys
-import warnings
+from collections.abc import Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from suffstat.errors import CellError, InputError, SkippedRowsWarning
-from suffstat.io.batches import Batch, read
-from suffstat.io.request import NO_NAMES, Names, Request
+from suffstat._types import Array
+from suffstat.errors import InputError, listing
+from suffstat.io.batch import Batch
+from suffstat.io.passes import Source
+from suffstat.io.request import Request
 from suffstat.io.sources import is_dask
-from suffstat.keys.codes import Codes
 from suffstat.keys.key_arguments import key_table
+from suffstat.keys.pandas_labels import is_pandas
+from suffstat.models.core.observations import check_width
 from suffstat.models.core.state import BLANK
-from suffstat.runtime.devices import to_host
-from suffstat.runtime.gaps import Gaps
-from suffstat.summaries.ledger import Entry, Ledger
-from suffstat.summaries.summary import Addend, Summary
+from suffstat.summaries.counts import Counts
+from suffstat.summaries.keyed import KeyedSummary, S
+from suffstat.summaries.moments import Moments
+from suffstat.summaries.names import BY
+from suffstat.summaries.summary import Summary
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+if TYPE_CHECKING:
+    from suffstat.models.core.model import Model
 
-
-def check_missing(missing: object) -> None:
-    if missing not in ("skip", "error"):
-        raise InputError(f"missing must be 'skip' or 'error', not {missing!r}")
-
-
-def need_rows(batch: Batch) -> None:
-    if batch.ndim < 2:
-        raise InputError(
-            f"expected rows of shape (n, d), but the data has {batch.ndim} dimension"
-            f"{'s' * (batch.ndim != 1)}. Reshape your data: "
-            "(-1, 1) for one column, (1, -1) for one row"
-        )
+M = TypeVar("M", bound="Model[Counts]")
+FREQUENCIES = "weights are frequencies, so they should add up to the number of rows, not to 1"
 
 
-def refuse_gaps(batch: Batch) -> InputError:
-    """The error for the first gap of a batch that has one."""
-    problem = "a value is missing (NaN), and missing='error'"
-    for word, vector in (("weights", batch.weights), ("totals", batch.totals)):
-        if vector is not None and np.isnan(vector).any():
-            return batch.located(CellError(problem, int(np.isnan(vector).argmax()), word))
-    if isinstance(batch.values, Codes):
-        nulls = batch.values.labels.is_null().to_numpy()[batch.values.positions(), None]
-    else:
-        nulls = np.isnan(to_host(batch.values[:, :]))
-    return batch.located(CellError(problem, *divmod(int(nulls.argmax()), nulls.shape[1])))
+def about_one(n: Array) -> Array:
+    """Weights that were scaled to add up to 1 do so only roughly, in float32 too."""
+    return np.abs(n - 1) <= 1e-6
 
 
-def warn_of(gaps: Gaps, names: Names) -> None:
-    worst = int(np.argmax(gaps.by_column))
-    message = (
-        f"skipped {gaps.rows:,} row{'s' * (gaps.rows > 1)} that had a gap beside usable cells; "
-        f"column {names.columns[worst] if names.columns else worst!r} has the most gaps, "
-        f"{gaps.by_column[worst]:,}"
-    )
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, SkippedRowsWarning, stacklevel=level)
+def check_missing(model: Model[Any]) -> None:
+    if model.missing not in model.missing_choices:
+        choices = listing(model.missing_choices)
+        raise InputError(f"missing must be one of {choices}, not {model.missing!r}")
 
 
-def _in_use(summary: Any, keys: Codes, has_totals: bool) -> Entry:
-    """Without the keys that no row had: coding integers leaves such."""
-    from suffstat.runtime.polars_pool import rows_of
-
-    used = (summary.n > 0) | (summary._state[:, 0] > 0)
-    if has_totals and not used.all():  # A row of no trials leaves no trace in the summary.
-        used[keys.positions()] = True
-    (kept,) = np.nonzero(used)
-    return (
-        Entry(summary, keys.labels)
-        if used.all()
-        else Entry(summary[kept], rows_of(keys.labels, kept))
-    )
+def accepted(model: Model[S], summary: Summary) -> S:
+    return model._accept(model.observations.accept(summary))
 
 
-def _summarised(model: Any, batch: Batch, gaps: Gaps) -> Entry:
-    """The entry of a batch with rows. An error names the cell at fault."""
-    if batch.ndim < 2 and model._kind == "rows":
-        need_rows(batch)
-    try:
-        summary = model._accept(model._summarise(batch, gaps))
-    except CellError as error:
-        raise batch.located(error) from None
+def _of_batch(model: Model[S], afresh: bool, batch: Batch) -> S:
+    summary = accepted(model, model.observations.summarise(batch))
     if model.missing != "skip":
-        check_missing(model.missing)
-        if summary.n_missing.any():
-            raise refuse_gaps(batch)
-    return (
-        Entry(summary)
-        if batch.keys is None
-        else _in_use(summary, batch.keys, batch.totals is not None)
-    )
+        check_missing(model)
+        if model.missing == "error" and summary.n_missing.any():
+            raise batch.first_gap()
+    weights = batch.weights if afresh and model.counts_rows else None
+    if weights is not None and _are_shares(weights):
+        raise InputError(FREQUENCIES)
+    return summary
 
 
-def _from_summary(model: Any, summary: Summary, request: Request) -> Entry:
-    if type(summary) is not model._summary_type:
-        needed = model._summary_type.__name__
-        raise InputError(f"a {type(model).__name__} needs {needed}, not {type(summary).__name__}")
-    if any(part is not None for part in (request.columns, request.weights, request.totals)):
+def _are_shares(weights: Array) -> bool:
+    if np.nansum(weights[:1024]) > 2:  # Spares a pass over ordinary weights.
+        return False
+    return bool(about_one(np.nansum(weights, dtype=float)) and np.count_nonzero(weights > 0) > 1)
+
+
+def _of_summary(model: Model[S], given: Summary, request: Request) -> KeyedSummary[S]:
+    if request.columns is not None or request.roles.keys() - {BY}:
         raise InputError("a summary has its columns and weights already; only by= applies to it")
-    summary = model._accept(summary)
-    if not summary.batch_shape and request.by is None:
-        return Entry(summary)
+    summary, by = accepted(model, given), request.roles.get(BY)
+    if not summary.batch_shape and by is None:
+        return KeyedSummary.of(summary)
     (size,) = summary.batch_shape or (1,)
-    codes = key_table(np.arange(size) if request.by is None else request.by)
+    codes = key_table(np.arange(size) if by is None else by)
     if len(codes.ids) != size:
         raise InputError(f"by has {len(codes.ids):,} keys, but the summary has {size:,} groups")
-    return Entry(
-        summary._sum([Addend(summary, codes.positions())], len(codes.labels)), codes.labels
-    )
+    return KeyedSummary.grouped(summary, codes)
 
 
-class Gathered(NamedTuple):
-    entry: Entry | None  # None if there were no rows.
-    names: Names
-    gaps: Gaps
+def summary_of(model: Model[S], source: Source, afresh: bool = False) -> KeyedSummary[S] | None:
+    """The keyed summary of a source, as the model keeps it; None if there are no rows."""
+    if type(source.data) is not np.ndarray:
+        if isinstance(source.data, Summary):
+            return _of_summary(model, source.data, source.request)
+        if is_dask(source.data):
+            model = copy.copy(model)
+            model._state = BLANK  # Only the settings go out, and only summaries come back.
+    keyed = source.summarise(partial(_of_batch, model, afresh))
+    if keyed is not None and source.request.known.roles:
+        source.request.check_remembered(keyed.names)
+    return keyed
 
 
-def _gathered(model: Any, data: Any, request: Request) -> Gathered:
-    gaps, names, ledger, entry = Gaps(), NO_NAMES, None, None
-    for batch in read(data, request):
-        if batch.n_rows == 0:
-            continue
-        if entry is None:
-            entry, names = _summarised(model, batch, gaps), batch.names
-        else:
-            added = _summarised(model, batch, gaps)
-            entry.summary._check_like(added.summary)
-            ledger = (ledger or Ledger((entry,))).plus(added)
-            entry = ledger.first
-    return Gathered(entry if ledger is None else ledger.settled().first, names, gaps)
+def first_summary(model: Model[S], source: Source) -> KeyedSummary[S]:
+    """As `summary_of`, for a fit that starts afresh, and so must have some rows."""
+    keyed = summary_of(model, source, afresh=True)
+    if keyed is not None:
+        n = keyed.prototype.n
+        if n.any() if n.ndim else n:  # For one number, `any` would take longer than a small fit.
+            return keyed
+        if skipped := np.sum(keyed.prototype.n_missing):
+            raise InputError(f"there is nothing to fit: all {skipped:,} rows have a gap")
+    raise InputError("there is nothing to fit: there are no rows, or none with weight")
 
 
-def _joined(*parts: Gathered) -> Gathered:
-    filled, gaps = [part for part in parts if part.entry], Gaps()
-    for part in filled:
-        gaps.add(part.gaps.rows, part.gaps.by_column)
-    entries = tuple(part.entry for part in filled if part.entry)
-    return Gathered(Ledger(entries).settled().first, filled[0].names, gaps) if filled else parts[0]
+def fit_counts(model: M, counts: Any, categories: Iterable[Any] | None, by: Any) -> M:
+    """Fit a model of labels on totals. A pandas frame's index holds its groups' keys."""
+    by = counts.index if by is None and is_pandas(counts) and counts.ndim == 2 else by
+    return model.fit(Counts.from_counts(counts, categories), by=by)
 
 
-def gather(model: Any, data: Any, request: Request) -> tuple[Entry | None, Names]:
-    """The summary of `data`, or None if it has no rows; and the names of the columns used."""
-    if type(data) is not np.ndarray and isinstance(data, Summary):
-        return _from_summary(model, data, request), NO_NAMES
-    if type(data) is not np.ndarray and is_dask(data):
-        from suffstat.io.dask import reduce
+def added(model: Model[S], newer: KeyedSummary[S], discount: float = 1.0) -> KeyedSummary[S]:
+    if (older := model.keyed) is None:
+        return newer
+    if isinstance(old := older.prototype, Moments) and isinstance(new := newer.prototype, Moments):
+        check_width(type(model).__name__, new.dim, old.dim)
+    return older.plus(newer, discount)
 
-        blank = copy.copy(model)
-        blank._state = BLANK  # Only the settings go out, and only summaries come back.
-        entry, names, gaps = reduce(data, request, partial(_gathered, blank), _joined)
-    else:
-        entry, names, gaps = _gathered(model, data, request)
-    if gaps.rows:
-        warn_of(gaps, names)
-    return entry, names
+
+def merged(model: Model[S], theirs: KeyedSummary[S], again: bool) -> KeyedSummary[S]:
+    if not again and theirs.files and model.keyed:
+        from suffstat.io.fingerprints import check_disjoint
+
+        check_disjoint(model.keyed.files, theirs.files)
+    theirs = theirs.in_order_of(model.names)
+    summary, keys, _ = theirs.unsorted
+    return added(model, KeyedSummary.of(accepted(model, summary), keys, theirs.names, theirs.files))
+
+
+def check_same_settings(mine: dict[str, Any], theirs: dict[str, Any]) -> None:
+    for name in {**mine, **theirs}:
+        first, second = mine.get(name), theirs.get(name)
+        is_array = isinstance(first, np.ndarray) or isinstance(second, np.ndarray)
+        if not (np.array_equal(np.array(first), np.array(second)) if is_array else first == second):
+            raise InputError(f"cannot merge models that differ in {name}: {first!r} and {second!r}")

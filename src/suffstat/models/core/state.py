@@ -1,34 +1,41 @@
 """Everything that a model has learned, as one object, so that an update is all or nothing."""
 
-from collections.abc import Callable, Mapping
+from __future__ import annotations
+
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from suffstat.io.request import NO_NAMES, Names
-from suffstat.summaries.ledger import Ledger
+from suffstat.summaries.keyed import KeyedSummary
+from suffstat.summaries.names import NO_NAMES, Names
 
 Value = TypeVar("Value")
 
 
 class State:
-    """`given` holds parameters that the summary does not imply: set by hand, or PCA's own."""
+    """A keyed summary, and any `parameters` that it does not imply.
 
-    __slots__ = ("faded", "given", "ledger", "names", "results")
+    `parameters` is None, or of the NamedTuple type that the model names in `parameters_type`:
+    values set by hand, or found by further passes. A model with no summary has `names` too.
+    """
+
+    __slots__ = ("keyed", "names", "parameters", "results")
 
     def __init__(
         self,
-        ledger: Ledger | None = None,
+        keyed: KeyedSummary[Any] | None = None,
+        parameters: Any = None,
         names: Names = NO_NAMES,
-        faded: bool = False,
-        given: Mapping[str, Any] | None = None,
     ) -> None:
-        self.ledger, self.names, self.faded, self.given = ledger, names, faded, given or {}
+        self.keyed, self.parameters = keyed, parameters
+        self.names = names if keyed is None else keyed.names
         self.results: dict[str, Any] = {}
 
-    def giving(self, **given: Any) -> "State":
-        return State(self.ledger, self.names, self.faded, {**self.given, **given})
+    def having(self, parameters: Any) -> State:
+        """The same data with other parameters, and none of the results worked out so far."""
+        return State(self.keyed, parameters, self.names)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return State, (self.ledger and self.ledger.settled(), self.names, self.faded, self.given)
+        return State, (self.keyed, self.parameters, self.names)
 
 
 BLANK = State()  # Shared by all new models, so it must never hold a result.
@@ -48,8 +55,7 @@ class result(Generic[Value]):
         results = model._state.results
         if self._name not in results:
             results[self._name] = self._compute(model)
-        value: Value = results[self._name]
-        return value
+        return results[self._name]
 
     def __set__(self, model: Any, value: object) -> None:
         raise AttributeError(f"{self._name} is a result, and cannot be assigned")

@@ -1,7 +1,6 @@
 """Sums of counts and of the trials or exposure behind them, with each row checked."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 
@@ -12,12 +11,14 @@ from suffstat.runtime.compiling import frozen, inlined, kernel, summing_kernel
 from suffstat.runtime.gaps import INFINITE, NO_WEIGHTS, checked_weights
 from suffstat.runtime.threads import run, slices
 from suffstat.special.log_gamma import deviance, log_peak_of_counts
+from suffstat.summaries.kernels import row_spread
 from suffstat.summaries.kernels.dispatch import CHUNK_CELLS, chunks
+from suffstat.summaries.kernels.row_spread import COUNTS, LARGEST, SPREAD_SIZE, TOTALS, plain_spread
 
-Total = Literal["trials", "exposure"]
 # A row of sums: rows skipped, weight, counts, and the failures or else the exposure.
 MISSING, WEIGHT, COUNT, REST = range(4)
 _BLOCK = 1 << 15
+_CACHED_ROWS = 1 << 11  # These are still in the nearest cache when they are read again.
 
 
 @inlined
@@ -81,7 +82,7 @@ def _add(
     return -1
 
 
-def _impossible(count: float, total: float | None, word: Total) -> str:
+def _impossible(count: float, total: float | None, word: str) -> str:
     if np.isinf(count):
         return INFINITE
     if count < 0 or count % 1:
@@ -93,12 +94,12 @@ def _impossible(count: float, total: float | None, word: Total) -> str:
     return f"{count:.15g} successes are impossible in {total:.15g} trials"
 
 
-def _by_chunk(
+def _by_block(
     n: int, shape: tuple[int, ...], add: Callable[[slice, Array], None], step: int
 ) -> Array:
-    """The sum of arrays of `shape`, to which add(rows, array) has added each block of rows."""
+    """Arrays of `shape`, one for each task, to which add(rows, array) has added blocks of rows."""
     tasks = chunks(n, max(2 * CHUNK_CELLS, 4 * shape[0]), int(np.prod(shape)))
-    parts = np.zeros((len(tasks), *shape))
+    parts = np.zeros((max(len(tasks), 1), *shape))
 
     @np.errstate(all="ignore")
     def work(task: int) -> None:
@@ -106,6 +107,10 @@ def _by_chunk(
             add(rows, parts[task])
 
     run(work, range(len(tasks)))
+    return parts
+
+
+def _summed(parts: Array) -> Array:
     with np.errstate(all="ignore"):
         sums = parts.sum(axis=0)
     if not np.abs(sums).max(initial=0.0) < 1e300:
@@ -114,7 +119,7 @@ def _by_chunk(
 
 
 def sum_counts(
-    values: Array, totals: Array | None, weights: Array | None, groups: Codes | None, word: Total
+    values: Array, totals: Array | None, weights: Array | None, groups: Codes | None, word: str
 ) -> Array:
     """A row of sums for each group, from counts (n, 1). Without `totals`, each is 1."""
     are_trials = word == "trials"
@@ -130,9 +135,69 @@ def sum_counts(
             total = sizes[row] if len(sizes) else None
             raise CellError(_impossible(float(counts[row, 0]), total, word), rows.start + row)
 
-    return _by_chunk(
-        len(values), (1 if groups is None else len(groups.labels), 4), add, 2 * CHUNK_CELLS
-    )
+    shape = 1 if groups is None else len(groups.labels), 4
+    return _summed(_by_block(len(values), shape, add, 2 * CHUNK_CELLS))
+
+
+def rates_of(counts: Array, totals: Array) -> Array:
+    return counts / np.where(totals > 0, totals, 1.0)
+
+
+@kernel
+def _plain_blocks(
+    values: Array, totals: Array, are_trials: bool, sums: Array, spreads: Array
+) -> bool:
+    """The sums and the spread of each block, so that memory is read once. False if not plain."""
+    for block in range(len(sums)):
+        rows = slice(block * _CACHED_ROWS, (block + 1) * _CACHED_ROWS)
+        if not _add_plain(values[rows], totals[rows], are_trials, sums[block : block + 1]):
+            return False
+        spreads[block, COUNTS] = sums[block, COUNT]
+        spreads[block, TOTALS] = sums[block, REST] + sums[block, COUNT] * are_trials
+        plain_spread(values[rows], totals[rows], spreads[block])
+    return True
+
+
+def _plain_sums_and_spread(
+    values: Array, totals: Array | None, are_trials: bool
+) -> tuple[Array, Array] | None:
+    blocks = -(-len(values) // _CACHED_ROWS)
+    sums, spreads = np.zeros((blocks, 4)), np.zeros((blocks, SPREAD_SIZE))
+
+    def work(some: slice) -> bool:
+        rows = slice(some.start * _CACHED_ROWS, some.stop * _CACHED_ROWS)
+        given = NO_WEIGHTS if totals is None else frozen(totals[rows])
+        return _plain_blocks(values[rows], given, are_trials, sums[some], spreads[some])
+
+    if not all(run(work, slices(blocks, 2 * CHUNK_CELLS // _CACHED_ROWS))):
+        return None
+    spread = np.zeros((1, SPREAD_SIZE))
+    row_spread.add_spreads(spread, np.zeros(blocks, np.intp), spreads, 1.0)
+    return _summed(sums)[None], _summed(spread[None])
+
+
+def sums_and_spread(
+    values: Array, totals: Array | None, weights: Array | None, groups: Codes | None, word: str
+) -> tuple[Array, Array]:
+    """`sum_counts`, and a row of the spread for each group."""
+    are_trials = word == "trials"
+    is_plain = groups is None and weights is None
+    if is_plain and (found := _plain_sums_and_spread(values, totals, are_trials)):
+        return found
+    sums = sum_counts(values, totals, weights, groups, word)
+    counts, sizes = sums[:, COUNT], sums[:, REST] + sums[:, COUNT] * are_trials
+    rates = rates_of(counts, sizes)
+
+    def add(rows: slice, out: Array) -> None:
+        where = (NO_GROUPS, 0) if groups is None else (groups.ids[rows], groups.low)
+        given = checked_weights(totals, rows, word), checked_weights(weights, rows)
+        row_spread.add_residuals(values[rows], *given, *where, rates, out)
+
+    parts = _by_block(len(values), (len(sums), SPREAD_SIZE), add, 2 * CHUNK_CELLS)
+    spread = _summed(parts)
+    spread[:, COUNTS], spread[:, TOTALS] = counts, sizes
+    spread[:, LARGEST] = parts[:, :, LARGEST].max(axis=0)
+    return sums, spread
 
 
 @kernel
@@ -172,4 +237,4 @@ def poisson_fit(
             total = terms.sum()
             out += total if np.isfinite(total) else terms[np.isfinite(terms)].sum()
 
-    return _by_chunk(len(values), rates.shape, add, CHUNK_CELLS if plain else _BLOCK)
+    return _summed(_by_block(len(values), rates.shape, add, CHUNK_CELLS if plain else _BLOCK))

@@ -1,4 +1,4 @@
-"""A running total of summaries, whose groups are matched by key."""
+"""A running total of summaries, whose groups are matched by key only now and then."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _RECENT_FLOATS = 1 << 19
 class Entry(NamedTuple):
     """A summary, the keys of its groups, and the discount that it puts on their older data."""
 
-    summary: Any
+    summary: Any  # Of one type throughout a total.
     keys: pl.DataFrame | None = None
     fade: float = 1.0
 
@@ -33,10 +33,10 @@ def _added(entries: tuple[Entry, ...]) -> Entry:
 
     keys, places = align([entry.keys for entry in entries if entry.keys is not None])
     addends = [Addend(e.summary, at, e.fade) for e, at in zip(entries, places, strict=True)]
-    return Entry(first.summary._sum(addends, len(keys)), keys)
+    return Entry(first.summary.total(addends, len(keys)), keys)
 
 
-class Ledger:
+class RunningTotal:
     """A settled total, and recent additions that are kept apart from it for a while.
 
     Without groups, that keeps the rounding of a million small updates from piling up. With them,
@@ -50,37 +50,45 @@ class Ledger:
         self._total: Entry | None = None
 
     @classmethod
-    def of_total(cls, entry: Entry) -> Ledger:
+    def of_total(cls, entry: Entry) -> RunningTotal:
         """For an entry whose keys are known to be in order."""
-        ledger = cls((entry,))
-        ledger._total = entry
-        return ledger
+        running = cls((entry,))
+        running._total = entry
+        return running
 
     @property
     def first(self) -> Entry:
         """An entry with the shape of all the others, at no cost."""
         return self._entries[0]
 
-    def plus(self, entry: Entry) -> Ledger:
+    def plus(self, entry: Entry) -> RunningTotal:
         entries: tuple[Entry, ...]
         if entry.keys is None:
             if entry.fade != 1:
-                return Ledger((Entry(self.total.summary.discount(entry.fade) + entry.summary),))
+                return RunningTotal(
+                    (Entry(self.total.summary.discount(entry.fade) + entry.summary),)
+                )
             settled, *recent = self._entries
             entries, floats = (settled, _added((*recent, entry))), 0
         else:
-            base = self if self._total is None else Ledger((self._total,))
+            base = self if self._total is None else RunningTotal((self._total,))
             if base.first.keys is None or base.first.keys.dtypes != entry.keys.dtypes:
-                return Ledger((_added((*base._entries, entry)),))  # An error cannot be put off.
-            entries, floats = (*base._entries, entry), base._floats + entry.summary._state.size
-        room = max(entries[0].summary._state.size, _RECENT_FLOATS)
+                return RunningTotal(
+                    (_added((*base._entries, entry)),)
+                )  # An error cannot be put off.
+            entries, floats = (*base._entries, entry), base._floats + entry.summary.size
+        room = max(entries[0].summary.size, _RECENT_FLOATS)
         if self._recent >= _MOST_RECENT or floats >= room:
-            return Ledger((_added(entries),))
-        return Ledger(entries, self._recent + 1, floats)
+            return RunningTotal((_added(entries),))
+        return RunningTotal(entries, self._recent + 1, floats)
 
-    def settled(self) -> Ledger:
+    def settled(self) -> RunningTotal:
         """The same total, as one entry."""
-        return self if len(self._entries) == 1 else Ledger((self._total or _added(self._entries),))
+        return (
+            self
+            if len(self._entries) == 1
+            else RunningTotal((self._total or _added(self._entries),))
+        )
 
     @property
     def total(self) -> Entry:

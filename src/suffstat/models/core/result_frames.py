@@ -1,13 +1,13 @@
 """Results, laid out as a frame."""
 
 import html
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from suffstat._types import Array
+from suffstat._types import Array, Notes
 from suffstat.errors import InputError, SuffstatError
 
 
@@ -47,9 +47,9 @@ def labels_column(labels: Sequence[Any]) -> pl.Series:
 
 def results_table(
     keys: pl.DataFrame | None,
-    labels: dict[str, Sequence[Any]],
-    counts: dict[str, Array],
-    columns: dict[str, Array],
+    labels: Mapping[str, Sequence[Any]],
+    counts: Mapping[str, Array],
+    columns: Mapping[str, Any],
     notes: Sequence[tuple[Array, str]],
 ) -> pl.DataFrame:
     """A row for each group, or for each label of each group: `columns` are (groups, labels)."""
@@ -70,6 +70,16 @@ def results_table(
     )
 
 
+def scored_rows(
+    rows: pl.DataFrame, scores: dict[str, Any], notes: Notes
+) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+    """The rows with their scores and notes beside them, and those added columns alone."""
+    added = {name: x if isinstance(x, pl.Series) else numbers(x) for name, x in scores.items()}
+    unscored = next(iter(added.values())).is_null().to_numpy()
+    added["note"] = notes_column([*notes, (unscored, "a value is missing")], len(rows))
+    return beside(rows, added), added
+
+
 def exported(frame: pl.DataFrame, backend: str) -> Any:
     if backend not in ("polars", "pandas", "pyarrow"):
         raise InputError(f"backend must be 'polars', 'pandas' or 'pyarrow', not {backend!r}")
@@ -78,7 +88,7 @@ def exported(frame: pl.DataFrame, backend: str) -> Any:
     return frame.to_arrow() if backend == "pyarrow" else frame
 
 
-def as_html(model: Any) -> str:
+def as_html(heading: str, make_table: Callable[[], pl.DataFrame]) -> str:
     """For a notebook: the repr above the top of the table, all escaped."""
 
     def cells(tag: str, values: Sequence[Any]) -> str:
@@ -91,9 +101,9 @@ def as_html(model: Any) -> str:
         """MathJax would typeset what lies between two dollar signs, unless tags part them."""
         return html.escape(text).replace("$", "<span>$</span>")
 
-    title = f"<p><code>{escaped(repr(model))}</code></p>"
+    title = f"<p><code>{escaped(heading)}</code></p>"
     try:
-        table = model.table()
+        table = make_table()
     except SuffstatError as error:
         return f"{title}<p>{escaped(str(error))}</p>"
     top = table[:10, :14]

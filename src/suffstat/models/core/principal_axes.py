@@ -1,19 +1,19 @@
 """The principal axes of a summary, or of data too wide to have one."""
 
+from functools import partial, reduce
 from math import ceil
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.errors import InputError
-from suffstat.io.batches import Batch
-from suffstat.io.request import Request
+from suffstat.io.batch import Batch
+from suffstat.io.passes import Source, warn_of_gaps
 from suffstat.linalg.affine import Affine
 from suffstat.linalg.centred_matrix import Centred
 from suffstat.linalg.eigen import Spectrum, count_kept, decompose, refine, signed
 from suffstat.linalg.wide_eigen import by_gram, by_krylov
-from suffstat.models.core.learning import check_missing, gather, refuse_gaps, warn_of
 from suffstat.runtime.gaps import Gaps
 from suffstat.runtime.threads import slices
 from suffstat.summaries.moments import Moments
@@ -29,25 +29,12 @@ class Axes(NamedTuple):
     total: float  # The variance of all d columns.
 
 
-class _Rotated:
-    """Stands in for a model in the second pass, which so takes every route that the first can."""
+def _rotated_moments(rotate: Affine, batch: Batch) -> Moments:
+    def of_block(rows: slice) -> Moments:
+        weights = None if batch.weights is None else batch.weights[rows]
+        return Moments.gather(rotate(batch.values[rows, ...]), weights, None)
 
-    _kind, missing = "rows", "skip"
-
-    def __init__(self, rotate: Affine) -> None:
-        self._rotate = rotate
-
-    def _summarise(self, batch: Batch, gaps: Gaps) -> Moments:
-        total = Moments._empty(len(self._rotate.centre))
-        for rows in slices(batch.n_rows, _ROTATED_CELLS // total.dim):
-            rotated = self._rotate(batch.values[rows, ...])
-            total += Moments.gather(
-                rotated, None if batch.weights is None else batch.weights[rows], None
-            )
-        return total
-
-    def _accept(self, summary: Moments) -> Moments:
-        return summary
+    return reduce(add, map(of_block, slices(batch.n_rows, _ROTATED_CELLS // len(rotate.centre))))
 
 
 def _scale(squares: Array, n: float, standardize: bool) -> Array:
@@ -67,7 +54,7 @@ def of_summary(
     wanted: float | None,
     standardize: bool,
     rows: int | None = None,
-    again: tuple[Any, Request] | None = None,
+    again: Source | None = None,
 ) -> Axes:
     """`rows` is how many rows the summary holds, if that is known. `again` has the rows."""
     scale = _scale(np.diag(data.scatter), float(data.n), standardize)
@@ -78,10 +65,9 @@ def of_summary(
 
     def rotated_scatter(vectors: Array) -> Array:
         assert again is not None
-        entry, _ = gather(_Rotated(Affine(vectors / scale, data.mean)), *again)
-        if entry is None or abs(entry.summary.n - data.n) > 1e-9 * data.n:
-            raise InputError("the data changed between two passes over it")
-        return entry.summary.scatter
+        rotated = again.reduce(partial(_rotated_moments, Affine(vectors / scale, data.mean)))
+        assert rotated is not None
+        return rotated.scatter
 
     if again is not None:
         spectrum = refine(scatter, spectrum, rotated_scatter)
@@ -96,11 +82,10 @@ def of_wide(
 
     None where a summary is the best route: many rows, and no components that stand out.
     """
-    check_missing(missing)
     with batch.locating():
         data = Centred(batch.values, batch.weights, gaps := Gaps())
     if data.skipped and missing == "error":
-        raise refuse_gaps(batch)
+        raise batch.first_gap()
     if data.weight <= 1:
         return None
     (n, dim), scale = data.shape, _scale(data.squares, data.weight, standardize)
@@ -112,7 +97,7 @@ def of_wide(
         data, wanted or min(dim, max(data.used, min(ceil(data.weight), n)))
     )
     if gaps.rows:
-        warn_of(gaps, batch.names)
+        warn_of_gaps(gaps, batch.names)
     mean = data.origin + data.remainder
     found = _axes(mean, scale, spectrum, len(spectrum.values), data.total, data.weight)
     return found._asdict() | {"n": data.weight, "n_missing": data.skipped}

@@ -216,9 +216,12 @@ class Contest:
     ----------
     control
         The key of the group to measure the others against. Repeat it if there are several --by.
+    within
+        A key within each of whose values the groups are compared. Repeat it for several.
     smaller_is_better
         The best group is the one with the least mean or rate.
     """
 
     control: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    within: list[str] | None = None
     smaller_is_better: bool = False

@@ -127,7 +127,8 @@ def test_one_frame_as_parquet_and_as_csv(keys, tmp_path):
     for first, second in permutations([csv, parquet]):
         model = ss.BayesNormal().fit(first, columns="x", by="k")
         assert model.partial_fit(second).n.tolist() == [2, 2]
-        model.partial_fit({"k": ["unknown"], "x": [1]}).partial_fit(first).partial_fit(second)
+        model.partial_fit({"k": ["unknown"], "x": [1]})
+        model.partial_fit(first, again=True).partial_fit(second, again=True)
         assert model.n.tolist() == [4, 4, 1]
         assert ss.Dice().fit(first, columns="k").partial_fit(second).n == 4
         assert len(ss.Dice().fit(first, columns="k").partial_fit(second).prob) == 2

@@ -11,10 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.summaries.kernels.row_spread import COUNTS, LARGEST, SQUARES, TOTAL_SQUARES, TOTALS
+from suffstat.summaries.kernels.row_spread import (
+    COUNTS,
+    INVERSES,
+    LARGEST,
+    PEARSON,
+    ROWS,
+    SQUARES,
+    TOTAL_SQUARES,
+    TOTALS,
+)
 
 # In standard errors. Below the first the rows agree with the model; beyond the second they do not.
-_DISAGREES = 1.25, 2.25
+_DISAGREES = 1.1, 2.0
 # The same, for a group's rows against what the other groups lead one to expect of it.
 _DIFFERS = 3.0, 4.0
 _LEANING_DOF = 10.0  # The most that the other groups' dispersion is worth to a group.
@@ -36,20 +45,25 @@ class Dispersion(NamedTuple):
     def average(self) -> "Dispersion":
         return Dispersion(*(np.asarray(x.mean()) for x in self))
 
+    def _as_student(self, z: float) -> Array:
+        """The excess, raised as a t's quantile exceeds the Normal's z (Fisher's expansion)."""
+        inverse = 1 / np.maximum(self.dof, 1.0)
+        first, second = (z**2 + 1) / 4, (5 * z**4 + 16 * z**2 + 3) / 96
+        return self.excess * (1 + inverse * (first + second * inverse)) ** 2
+
     @property
     def widened(self) -> Array:
-        """The excess, raised as Student's t raises a 95% interval for a variance in doubt."""
-        inverse = 1 / np.maximum(self.dof, 1.0)
-        return self.excess * (1 + inverse * (1.21 + 1.44 * inverse)) ** 2
+        """The excess, allowing for the doubt in it as a 95% interval must."""
+        return self._as_student(1.96)
 
     def row_excess(self, totals: Array | float) -> Array:
-        """For a row of this size.
+        """For a row of this size, allowing for the doubt in it as a threshold of 0.001 must.
 
         A large row varies more, since all of it shares one rate; but beyond the largest row seen, a
         total stands for several rows. A small row is not taken to vary less, which it would not if
         the cause were events that come in bursts.
         """
-        return self.widened * np.clip(totals, self.typical, self.largest) / self.typical
+        return self._as_student(3.29) * np.clip(totals, self.typical, self.largest) / self.typical
 
 
 def fixed(ratio: float, shape: tuple[int, ...]) -> Dispersion:
@@ -67,6 +81,11 @@ def _ramp(errors: Array, ends: tuple[float, float]) -> Array:
     return np.clip((errors - ends[0]) / (ends[1] - ends[0]), 0.0, 1.0)
 
 
+def _disagreement(ratio: Array, dof: Array) -> Array:
+    """A few rows must disagree by more, since a false alarm costs them a far wider interval."""
+    return _ramp(_errors(ratio, dof) - 1.25 / np.maximum(dof, 1.0), _DISAGREES)
+
+
 class _Rows(NamedTuple):
     """What each group's own rows say."""
 
@@ -77,7 +96,7 @@ class _Rows(NamedTuple):
     def dof_at(self, kappa: float) -> Array:
         """Uneven rates skew the counts, and a skewed sample tells less of its variance."""
         own = np.where(self.size > 0, (self.ratio - 1) / self.size, 0.0)
-        return self.dof / (1 + np.maximum(own, kappa))
+        return self.dof / (1 + 3 * np.maximum(own, kappa))
 
 
 def smoothed_rate(spread: Array, are_trials: bool) -> Array:
@@ -85,20 +104,35 @@ def smoothed_rate(spread: Array, are_trials: bool) -> Array:
     return (spread[:, COUNTS] + 0.5) / (spread[:, TOTALS] + are_trials)
 
 
-def _own_rows(spread: Array, typical: Array, are_trials: bool) -> _Rows:
-    counts, totals = spread[:, COUNTS], spread[:, TOTALS]
-    rate, rows = counts / totals, totals / typical
-    expected = counts * (1 - 1 / rows) * ((1 - rate) * totals / (totals - 1) if are_trials else 1)
-    rate = smoothed_rate(spread, are_trials)
-    size = rate * (1 - rate) * (typical - 1) if are_trials else rate * typical
-    size = np.where(size > 1e-12 * rate * typical, size, 0.0)
-    tells = (expected > 0) & (size > 0) & (rows > 1 + 1e-9)
-    ratio = np.where(tells, spread[:, SQUARES] / expected, 1.0)
-    return _Rows(ratio, np.where(tells, rows - 1, 0.0), size)
+def _own_rows(spread: Array, typical: Array, are_trials: bool) -> tuple[_Rows, _Rows]:
+    """By two statistics. Σ(x − re)² gives the variance of the rate whatever the cause, but rests on
+    the few largest rows. Pearson's uses them all, but is erratic where some expect few events."""
+    counts, totals, rows = spread[:, COUNTS], spread[:, TOTALS], spread[:, ROWS]
+    rate, smooth = counts / totals, smoothed_rate(spread, are_trials)
+    variance = rate * (1 - rate) * totals / (totals - 1) if are_trials else rate
+    size = smooth * (1 - smooth) * (typical - 1) if are_trials else smooth * typical
+    size = np.where(size > 1e-12 * smooth * typical, size, 0.0)
+    tells = (variance > 0) & (size > 0) & (rows > 1 + 1e-9) & (totals > typical * (1 + 1e-9))
+
+    def where_told(squares: Array, dof: Array) -> _Rows:
+        return _Rows(np.where(tells, squares / variance, 1.0), np.where(tells, dof, 0.0), size)
+
+    unevenness = np.maximum(spread[:, INVERSES] - rows * rows / totals, 0.0) / variance
+    return (
+        where_told(spread[:, SQUARES] / (totals - typical), totals / typical - 1),
+        where_told(spread[:, PEARSON] / (rows - 1), (rows - 1) / (1 + unevenness / (2 * rows - 2))),
+    )
 
 
-def _common(groups: _Rows) -> tuple[float, float, float]:
-    """κ over all the groups, how firmly they show that it is above 0, and their dof."""
+class _Common(NamedTuple):
+    """What all the groups say together."""
+
+    kappa: float
+    firmness: float  # From 0 to 1: how clearly κ is above 0.
+    dof: float
+
+
+def _common(groups: _Rows) -> _Common:
     (telling,) = np.nonzero(groups.dof)
     ratio, dof, size = (x[telling[:: len(telling) // _MOST_GROUPS + 1]] for x in groups)
     kappa, bounded = 0.0, ratio
@@ -107,13 +141,13 @@ def _common(groups: _Rows) -> tuple[float, float, float]:
         weights = dof * size / expected**2
         kappa = max(weights @ (bounded - 1) / (weights @ size), 0.0)
         # One wild group must not speak for the rest, so each is held to what chance allows.
-        reach = _DIFFERS[1] ** 2 * (1 + kappa) / dof
+        reach = _DIFFERS[1] ** 2 * (1 + 3 * kappa) / dof
         bounded = np.minimum(ratio, (1 + kappa * size) * (1 + np.sqrt(2 * reach) + reach))
     shares = size / (1 + kappa * size)
-    weights = dof * shares / (1 + kappa)
+    weights = dof * shares / (1 + 3 * kappa)
     total_dof = weights.sum() ** 2 / (weights @ shares)
-    errors = _errors(np.maximum(weights @ bounded / weights.sum(), 1.0), total_dof)
-    return kappa, float(_ramp(errors, _DISAGREES)), total_dof
+    overall = np.maximum(weights @ bounded / weights.sum(), 1.0)
+    return _Common(kappa, float(_disagreement(overall, total_dof)), total_dof)
 
 
 @np.errstate(all="ignore")
@@ -125,10 +159,13 @@ def estimate(spread: Array, are_trials: bool) -> Dispersion | None:
     typical = np.where(
         spread[:, TOTAL_SQUARES] > 0, spread[:, TOTAL_SQUARES] / spread[:, TOTALS], 1
     )
-    own = _own_rows(spread, typical, are_trials)
-    if not own.dof.any():
+    statistics = _own_rows(spread, typical, are_trials)
+    if not statistics[0].dof.any():
         return None
-    kappa, firmness, total_dof = _common(own)
+    commons = list(map(_common, statistics))
+    chosen = int(np.argmax([common.kappa * (common.firmness > 0) for common in commons]))
+    own, (kappa, _, total_dof) = statistics[chosen], commons[chosen]
+    firmness = max(common.firmness for common in commons)
     dof, ratio = own.dof_at(kappa), np.maximum(own.ratio, 1.0)
     expected = 1 + firmness * kappa * own.size
     alone = _ramp(np.abs(_errors(ratio / expected, dof)), _DIFFERS)
@@ -136,7 +173,7 @@ def estimate(spread: Array, are_trials: bool) -> Dispersion | None:
         return None
     leaning = np.clip(total_dof - dof, 1e-9, _LEANING_DOF)
     together = firmness * (leaning * kappa * own.size + dof * (own.ratio - 1)) / (leaning + dof)
-    apart = _ramp(_errors(ratio, dof), _DISAGREES) * (ratio - 1)
+    apart = _disagreement(ratio, dof) * (ratio - 1)
     excess = np.maximum(alone * apart + (1 - alone) * together, 0.0)
     if are_trials:  # At worst, all the trials of a row go the same way.
         excess = np.minimum(excess, np.maximum(typical - 1, 0.0))

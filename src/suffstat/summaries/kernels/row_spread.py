@@ -1,8 +1,10 @@
 """How far counts stray from their group's rate, which tells whether they are overdispersed.
 
 For counts x over trials or exposures e, at the rate r = Σx / Σe, a row of the spread holds
-Σx, Σe, Σ(x − re)², Σe(x − re), Σe² and the largest e. That is the scatter of (x, e), taken about
-the line x = re, so that nothing cancels at large counts.
+- Σx, Σe, Σ(x − re)², Σe(x − re) and Σe²: the scatter of (x, e), taken about the line x = re so
+  that nothing cancels at large counts;
+- for Pearson's statistic, over the rows with e > 0: their number, Σ(x − re)² / e, and Σ1 / e;
+- the largest e.
 """
 
 import numpy as np
@@ -10,8 +12,8 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.runtime.compiling import kernel, summing_kernel
 
-COUNTS, TOTALS, SQUARES, CROSS, TOTAL_SQUARES, LARGEST = range(6)
-SPREAD_SIZE = 6
+COUNTS, TOTALS, SQUARES, CROSS, TOTAL_SQUARES, ROWS, PEARSON, INVERSES, LARGEST = range(9)
+SPREAD_SIZE = 9
 
 
 @kernel
@@ -24,11 +26,13 @@ def _residual(count: float, total: float, rate: float) -> float:
 def plain_spread(values: Array, totals: Array, out: Array) -> None:
     """Complete a spread that has its two sums, for rows with no weights or gaps."""
     rate = out[COUNTS] / out[TOTALS] if out[TOTALS] else 0.0
-    squares = cross = total_squares = 0.0
+    squares = cross = total_squares = rows = pearson = inverses = 0.0
     if len(totals) == 0:
         for i in range(len(values)):
             squares += _residual(np.float64(values[i, 0]), 1.0, rate) ** 2
-        out[SQUARES], out[TOTAL_SQUARES], out[LARGEST] = squares, len(values), 1.0
+        out[SQUARES] = out[PEARSON] = squares
+        out[TOTAL_SQUARES] = out[ROWS] = out[INVERSES] = len(values)
+        out[LARGEST] = 1.0
         return
     largest = 0  # As bits, which order as the floats do: the greatest of floats does not vectorise.
     for i in range(len(values)):
@@ -37,8 +41,13 @@ def plain_spread(values: Array, totals: Array, out: Array) -> None:
         squares += residual * residual
         cross += total * residual
         total_squares += total * total
+        inverse = 1 / total if total > 0 else 0.0
+        rows += total > 0
+        pearson += residual * residual * inverse
+        inverses += inverse
         largest = max(largest, np.float64(total).view(np.int64))  # type: ignore[assignment]
     out[SQUARES], out[CROSS], out[TOTAL_SQUARES] = squares, cross, total_squares
+    out[ROWS], out[PEARSON], out[INVERSES] = rows, pearson, inverses
     out[LARGEST] = np.int64(largest).view(np.float64)
 
 
@@ -51,10 +60,14 @@ def add_residuals(
         g = np.uint64(ids[i] - low if len(ids) else 0)
         total, weight = totals[i] if len(totals) else 1.0, weights[i] if len(weights) else 1.0
         residual = np.float64(values[i, 0]) - rates[g] * total
-        if weight > 0 and residual == residual:
+        if weight > 0 and total > 0 and residual == residual:
             out[g, SQUARES] += weight * residual * residual
             out[g, CROSS] += weight * total * residual
             out[g, TOTAL_SQUARES] += weight * total * total
+            inverse = weight / total
+            out[g, ROWS] += weight
+            out[g, PEARSON] += inverse * residual * residual
+            out[g, INVERSES] += inverse
             out[g, LARGEST] = max(out[g, LARGEST], total)
 
 
@@ -76,11 +89,13 @@ def add_spreads(target: Array, places: Array, source: Array, fade: float) -> Non
         old_cross = target[g, CROSS] + old * target[g, TOTAL_SQUARES]
         new_cross = source[i, CROSS] + new * source[i, TOTAL_SQUARES]
         moved = old * (target[g, CROSS] + old_cross) + new * (source[i, CROSS] + new_cross)
+        target[g, PEARSON] += old * old * target[g, TOTALS] + new * new * source[i, TOTALS]
         target[g, SQUARES] = max(target[g, SQUARES] + source[i, SQUARES] + moved, 0.0)
         target[g, COUNTS], target[g, TOTALS], target[g, CROSS] = (
             counts,
             totals,
             old_cross + new_cross,
         )
-        target[g, TOTAL_SQUARES] += source[i, TOTAL_SQUARES]
+        for j in range(TOTAL_SQUARES, LARGEST):
+            target[g, j] += source[i, j]
         target[g, LARGEST] = max(target[g, LARGEST], source[i, LARGEST])

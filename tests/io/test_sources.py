@@ -15,7 +15,7 @@ from helpers import B, close
 
 import suffstat as ss
 from suffstat.io import batches
-from suffstat.io.files import columnar
+from suffstat.io.memory import lazy_frames
 
 FRAME = pl.DataFrame(
     {
@@ -69,7 +69,7 @@ SOURCES = {
 
 @pytest.mark.parametrize("source", SOURCES)
 def test_every_source_gives_the_same_model(source, tmp_path, monkeypatch):
-    monkeypatch.setattr(columnar, "_PIECE_CELLS", 16)
+    monkeypatch.setattr(lazy_frames, "BATCH_BYTES", 128)
     model = ss.Gaussian().fit(SOURCES[source](tmp_path), **ROLES)
     expected = ss.Gaussian().fit(FRAME, **ROLES)
     same_tables(model.table(), expected.table(), 1e-13)

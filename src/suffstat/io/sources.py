@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from suffstat.io.files.file import File
+from suffstat.io.files.paths import COMPRESSED, FORMATS
 from suffstat.io.memory.array_table import ArrayTable
 from suffstat.io.memory.frames import frame_table
+from suffstat.io.memory.lazy_frames import lazy_library, lazy_tables
 from suffstat.io.request import Request, match
 from suffstat.io.tables import Table
 from suffstat.keys.pandas_labels import is_pandas
 
 Reader = Callable[[Any, Request], Iterable[Table]]
-_TABLES = (".csv", ".tsv", ".gz", ".parquet", ".jsonl", ".ndjson", ".xlsx", ".npy")
+_TABLES = (*FORMATS, *COMPRESSED)
 
 
 def is_file(data: object) -> bool:
@@ -33,7 +35,9 @@ def is_collection(data: Any) -> bool:
     if not isinstance(data, list | tuple) or not data:
         return False
     first = data[0]
-    return isinstance(first, os.PathLike | File) or len(getattr(first, "shape", ())) == 2
+    if isinstance(first, os.PathLike | File) or lazy_library(first):
+        return True
+    return len(getattr(first, "shape", ())) == 2
 
 
 def can_reread(data: Any) -> bool:
@@ -47,7 +51,7 @@ def are_paths(data: Any, request: Request) -> bool:
     if not isinstance(data, list | tuple) or not data or not isinstance(data[0], str):
         return False
     if request.kind != "label":
-        return File(data[0]).exists()
+        return File(data[0]).exists() or os.path.isdir(data[0])
     return all(
         isinstance(x, str) and x.lower().endswith(_TABLES) and File(x).exists() for x in data
     )
@@ -70,6 +74,8 @@ def _following(items: Iterable[Any], request: Request, read: Reader) -> Iterator
         for table in read(item, request):
             if request.known.columns is None:
                 known = request.known._replace(columns=table.names.columns)
+                if request.mixed:  # Its categories too.
+                    known = table.names._replace(reading=known.reading)
                 request = request._replace(known=known)
             yield table
 
@@ -78,17 +84,7 @@ def _of_files(sources: Iterable[Any], request: Request) -> Iterator[Table]:
     from suffstat.io.files.formats import expand, read_file
     from suffstat.io.files.text.text_table import batched
 
-    files = (file for source in sources for file in expand(File.of(source)))
-
-    def read(file: File, request: Request) -> Iterator[Table]:
-        untold = request.on_file
-        for table in read_file(file, request):
-            if untold and table.n_rows:
-                untold(file, table.names)
-                untold = None
-            yield table
-
-    return batched(_following(files, request, read))
+    return batched(_following(expand(map(File.of, sources), request), request, read_file))
 
 
 def _of_item(item: Any, request: Request) -> Iterable[Table]:
@@ -103,4 +99,4 @@ def tables(data: Any, request: Request) -> Iterable[Table]:
         return _of_files(data, request)
     if is_stream(data) or is_collection(data):
         return _following(data, request, _of_item)
-    return [table_of(data, request)]
+    return lazy_tables(data, request) if lazy_library(data) else [table_of(data, request)]

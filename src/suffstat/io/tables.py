@@ -1,4 +1,4 @@
-"""One face for rows in memory, and that of an array."""
+"""What every source of rows becomes: a table, whose blocks are converted on demand."""
 
 from __future__ import annotations
 

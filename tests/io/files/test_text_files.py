@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import suffstat as ss
 from suffstat.io.files import delimited
-from suffstat.io.files.text import chunks, text_table
+from suffstat.io.files.text import chunks
 
 CLEAN = "site,level\nnorth,1.5\nsouth,1200.25\nnorth,\nnorth,-3\nsouth,4\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -59,12 +59,6 @@ def fit(tmp_path):
         return model().fit(ss.File(tmp_path / name, **options), columns=columns, by=by)
 
     return call
-
-
-@pytest.fixture(params=[1 << 23, 150])
-def _chunks(request, monkeypatch):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", request.param)
-    monkeypatch.setattr(text_table, "_BATCH_BYTES", 2 * request.param)
 
 
 def expected():
@@ -132,7 +126,7 @@ def test_an_ambiguous_mark_is_not_guessed(fit, cell, decimal, value):
 
 def test_one_column(fit):
     model = fit('y\n1\n\n""\n2\nNA\n', columns=None, by=None)
-    assert (model.n, model.n_missing) == (2, 2)
+    assert (model.n, model.n_missing) == (2, 3)
     with pytest.raises(ss.InputError, match="--decimal"):
         fit("y\n1,5\n2,5\n", columns=None, by=None)
     assert fit("y\n1,5\n2,5\n", columns=None, by=None, decimal=",").summary.mean == 2
@@ -161,7 +155,10 @@ def test_names_are_never_patterns(fit, names, text):
     model = fit(
         text.replace("site", names[0]).replace("level", names[1]), by=names[0], columns=names[1]
     )
-    assert model.merge(model).table().get_column(names[0]).to_list() == ["north", "south"]
+    assert model.merge(model, again=True).table().get_column(names[0]).to_list() == [
+        "north",
+        "south",
+    ]
 
 
 @pytest.mark.usefixtures("_chunks")
@@ -187,11 +184,13 @@ def test_columns_that_are_unknown_or_named_twice(fit):
 
 def test_a_line_with_no_end_is_refused(fit, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 1000)
-    monkeypatch.setattr(delimited, "_LONGEST_HEADER", 5000)
+    monkeypatch.setattr(chunks, "LONGEST_ROW", 5000)
     monkeypatch.setattr(delimited, "LONGEST_ROW", 5000)
     for start in ("", CLEAN):
         with pytest.raises(ss.InputError, match="does not end within"):
             fit(start + "x" * 10_000)
+    with pytest.raises(ss.InputError, match="line 7: this row does not end"):
+        fit(CLEAN + '"' + "x\n" * 10_000 + '",1\n')
 
 
 @pytest.mark.usefixtures("_chunks")
@@ -202,8 +201,6 @@ def test_json_lines(fit):
     model = fit("\ufeff" + "\r\n".join(lines), "data.jsonl")
     assert (model.groups, model.n_missing.tolist()) == (["007", "7"], [0, 2])
     close(model[7].summary.mean, values.mean(), 1e-14)
-    with pytest.raises(ss.InputError, match="a JSON array"):
-        fit('[{"site": 1, "level": 2}]', "data.json")
     for last, message in [
         ('{"level": true}', "column 'level': 'true' is not"),
         ('{"level": [1]}', "is not a number"),

@@ -1,74 +1,137 @@
-"""Files that say what type each column has: Parquet and NumPy's .npy."""
+"""Files that say what type each column has: Parquet, Arrow and NumPy's .npy."""
 
+import base64
+import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from suffstat.errors import InputError
 from suffstat.io.files.file import File
+from suffstat.io.files.fill_values import with_gaps
+from suffstat.io.memory import lazy_frames
 from suffstat.io.memory.array_table import ArrayTable
-from suffstat.io.memory.frames import PolarsTable
+from suffstat.io.memory.frames import PolarsTable, as_polars
+from suffstat.io.memory.lazy_frames import LazySource
 from suffstat.io.request import Request
 from suffstat.io.tables import Table
+from suffstat.keys.matching import typed_if_all
 from suffstat.runtime.threads import slices
 
-_PIECE_CELLS = 1 << 22
+_has_odd_zone = re.compile(rb"\x06\0\0\0[-+]\d\d:(?!00)\d\d\0").search  # +05:30 in an Arrow schema.
+_stored_index = re.compile(r"__index_level_\d+__|__null_dask_index__").fullmatch
 
 
-def _placed(table: Table, file: File, rows: slice, n_rows: int) -> Table:
-    table.origin = str(file), rows.start
-    table.share = rows.stop / max(n_rows, 1)
-    return table
-
-
-def read_parquet(file: File, request: Request) -> Iterator[Table]:
-    # An absolute path and no globbing, so that Polars takes nothing for a URL or a pattern.
-    scan = pl.scan_parquet(os.path.abspath(file.path), glob=False, hive_partitioning=False)
+@contextmanager
+def _readable(kind: str) -> Iterator[None]:
     try:
-        schema, n_rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
-        usable = [
-            n
-            for n, t in schema.items()
-            if t.is_numeric() or (t == pl.Boolean and request.kind == "truth")
-        ]
-        names = request.resolve(schema.names(), numeric=usable)
-        needed = set(names.used(request.kind))
-        wanted = [pl.nth(j) for j, name in enumerate(schema) if request.keep or name in needed]
-        for rows in slices(n_rows, _PIECE_CELLS // len(wanted)) or [slice(0, 0)]:
-            frame = scan.select(wanted)[rows].collect()
-            yield _placed(PolarsTable(frame, request.kind, names), file, rows, n_rows)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise InputError(f"this is not a readable Parquet file: {error}") from None
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, ImportError) as error:
+        raise InputError(f"this is not a readable {kind} file: {error}") from None
 
 
-def _mapped(file: File) -> np.memmap:
-    try:
-        return np.lib.format.open_memmap(file.path, mode="r")
-    except (ValueError, SyntaxError, OverflowError) as error:
-        raise InputError(f"this is not a whole .npy file of numbers or text: {error}") from None
+def _sliced(scan: pl.LazyFrame, keep: bool) -> LazySource:
+    """A file is read in slices, since Polars' own batches are row groups of any size."""
+
+    def frames(names: Sequence[str]) -> Iterator[pl.DataFrame]:
+        some, start = lazy_frames.selected(scan, names), 0
+        has_one_size = all(kind.is_numeric() for kind in some.collect_schema().dtypes())
+        frame = some.clear().collect() if has_one_size else some.head(1024).collect()
+        while True:
+            step = max(int(lazy_frames.BATCH_BYTES / lazy_frames.row_bytes(frame)), 1)
+            step = min(step, 1 << 17) if keep else step  # A column of text may be empty at first.
+            if len(frame := some.slice(start, step).collect()):
+                yield frame
+            if len(frame) < step:
+                return
+            start += step
+
+    return LazySource(dict(scan.collect_schema()), frames)
 
 
-def read_npy(file: File, request: Request) -> Iterator[Table]:
-    """Its columns are x0, x1, ... where names are asked for."""
-    whole = np.atleast_1d(_mapped(file))
-    named = whole.ndim <= 2 and (whole.dtype.names or request.hints())
-    for rows in slices(len(whole), _PIECE_CELLS // max(whole[:1].size, 1)) or [slice(0, 0)]:
-        piece = np.array(np.atleast_1d(_mapped(file))[rows])  # A new map, so the old pages can go.
-        piece = piece[:, None] if piece.ndim == 1 and not piece.dtype.names else piece
-        table: Table
-        if named:
-            fields = piece.dtype.names
-            columns = (
-                {name: piece[name] for name in fields}
-                if fields
-                else {f"x{j}": x for j, x in enumerate(piece.T)}
-            )
+def _tables(
+    source: LazySource, n_rows: int, file: File, request: Request, index: Iterable[object] = ()
+) -> Iterator[Table]:
+    keys = [
+        typed_if_all(pl.Series([key], dtype=pl.String)).alias(name)
+        for name, key in file.partition.items()
+        if name not in source.types
+    ]
+    hidden = {*filter(_stored_index, source.types), *map(str, index)}
+    names, frames = source.read(request, keys, hidden, only_numbers=True)
+    may_have_gaps, start = {*names.numbers(request.kind), *(names.columns or ())}, 0
+    for frame in frames:
+        if file.gaps:
             frame = pl.DataFrame(
-                {n: x.astype(x.dtype.newbyteorder("=")) for n, x in columns.items()}
+                [with_gaps(x, file) if x.name in may_have_gaps else x for x in frame]
             )
-            table = PolarsTable(frame, request.kind, request.resolve(frame.columns))
+        table = PolarsTable(frame, request.kind, names)
+        table.origin, start = (str(file), start), start + len(frame)
+        table.share = start / max(n_rows, 1)
+        yield table
+
+
+def _scanned(
+    scan: pl.LazyFrame, file: File, request: Request, index: Iterable[object] = ()
+) -> Iterator[Table]:
+    n_rows = scan.select(pl.len()).collect().item()
+    return _tables(_sliced(scan, request.keep), n_rows, file, request, index)
+
+
+def read_parquet(path: str, file: File, request: Request) -> Iterator[Table]:
+    path = os.path.abspath(path)  # With no globbing, Polars takes it for no URL or pattern.
+    with _readable("Parquet"):
+        metadata = pl.read_parquet_metadata(path)
+        index = json.loads(metadata.get("pandas", "{}")).get("index_columns", ())
+        if _has_odd_zone(base64.b64decode(metadata.get("ARROW:schema", ""))):
+            import pyarrow.dataset  # Polars cannot open the file, even for its other columns.
+
+            dataset = pyarrow.dataset.dataset(path)
+            source = lazy_frames.of_dataset(dataset)
+            yield from _tables(source, dataset.count_rows(), file, request, index)
         else:
-            table = ArrayTable(piece, request)
-        yield _placed(table, file, rows, len(whole))
+            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            yield from _scanned(scan, file, request, index)
+
+
+def read_arrow(path: str, file: File, request: Request) -> Iterator[Table]:
+    """Feather, or else Arrow's stream format, which has no index and is read whole."""
+    with _readable("Arrow"), open(path, "rb") as stream:
+        if stream.read(6) == b"ARROW1":
+            scan = pl.scan_ipc(os.path.abspath(path), glob=False, hive_partitioning=False)
+        else:
+            scan = pl.read_ipc_stream(Path(path).read_bytes()).lazy()
+        yield from _scanned(scan, file, request)
+
+
+def read_npy(path: str, file: File, request: Request) -> Iterator[Table]:
+    """Its columns are x0, x1, ... where names are asked for."""
+
+    def mapped() -> np.ndarray:
+        """A new map for each batch, so that the old pages can go."""
+        try:
+            array = np.atleast_1d(np.lib.format.open_memmap(path, mode="r"))
+        except (ValueError, SyntaxError, OverflowError) as error:
+            raise InputError(f"this is not a whole .npy file of numbers or text: {error}") from None
+        return array[:, None] if array.ndim == 1 and not array.dtype.names else array
+
+    whole = mapped()
+    step = lazy_frames.BATCH_BYTES // max(8 * whole[:1].size, whole[:1].nbytes, 1)
+    for rows in slices(len(whole), step) or [slice(0, 0)]:
+        block = mapped()[rows].astype(whole.dtype.newbyteorder("="), subok=False)
+        table: Table
+        if whole.ndim <= 2 and (whole.dtype.names or request.hints() or file.gaps):
+            frame = as_polars(
+                block if block.dtype.names else {f"x{j}": x for j, x in enumerate(block.T)}
+            )
+            (table,) = _tables(_sliced(frame.lazy(), keep=False), 0, file, request)
+            request = request._replace(known=request.known._replace(columns=table.names.columns))
+        else:
+            table = ArrayTable(block, request)
+        table.origin, table.share = (str(file), rows.start), rows.stop / max(len(whole), 1)
+        yield table

@@ -1,7 +1,9 @@
 """CSV and its relatives, read a few megabytes at a time. No type is ever inferred."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+import re
+from collections.abc import Generator, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -10,122 +12,167 @@ import polars as pl
 from suffstat._types import Array
 from suffstat.errors import InputError
 from suffstat.io.files.file import File
-from suffstat.io.files.text.cells import has_point, plain_floats, plain_truths
-from suffstat.io.files.text.chunks import LONGEST_ROW, read_chunks
-from suffstat.io.files.text.header import SAMPLE_ROWS, find_layout
-from suffstat.io.files.text.pieces import Piece, line_breaks
-from suffstat.io.files.text.records import count_lines
+from suffstat.io.files.text.cells import is_number, is_short
+from suffstat.io.files.text.chunks import LONGEST_ROW, count_byte, read_chunks
+from suffstat.io.files.text.header import SAMPLE_ROWS, Header, find_layout, lines_to_sample
+from suffstat.io.files.text.splitting import Dialect, Row, lines_of, with_single_spaces
 from suffstat.io.files.text.text_table import Part, Reading, TextTable
+from suffstat.io.files.text.totals import SAYS_TOTAL
 from suffstat.io.request import Request
 from suffstat.runtime.threads import ahead
 
 _SAMPLE_BYTES = 1 << 16
-_LONGEST_HEADER = 1 << 23
-_NONE = np.empty(0, np.uint32)
+_CELLS_AT_ONCE = 1 << 18  # As Python's strings, which are large.
+_NO_QUOTE = "; if quotes are plain characters, say --quote none or File(quote=None)"
+_is_plain = re.compile(r"[-+]?[0-9]*(?:[.,][0-9]*)?(?:[eE][-+]?[0-9]+)?").fullmatch
 
 
-class Draft(NamedTuple):
-    """A text read on a guess: that it starts with a record, and that this is the decimal mark."""
+class Parsed(NamedTuple):
+    """What Polars made of a chunk, on the guess that the chunk starts with a row."""
 
     text: bytes
-    mark: str | None
-    piece: Piece
-    values: Array
-    unread: Array  # The places of the values that need a closer look.
-    marked: bool  # Whether one of the others had the mark.
-    texts: list[pl.Series]
+    columns: list[pl.Series] | None  # None if it is irregular.
+    lines: Array | None = None  # Of the rows, from 0, if some lines were left out.
 
 
-class Parser:
-    def __init__(self, reading: Reading, delimiter: str) -> None:
-        self.reading, self.numbers, self.delimiter = reading, reading.numbers, delimiter
-        self.numeric, self.others = map(reading.positions, (reading.numeric, reading.others))
+def _has_totals(text: bytes) -> bool:
+    return bool(pl.Series([text.decode()]).str.contains(SAYS_TOTAL)[0])
 
-    def _values(self, piece: Piece, mark: str | None) -> tuple[Array, Array, bool]:
-        """Those that can be read quickly, the places of the rest, and whether the mark was met."""
-        values, unread, marked = piece.decimals(self.numeric, mark)
-        if len(unread) == 0:
-            return values, unread, marked
-        everywhere = len(unread) == len(values)
-        cells, found = piece.strings(self.numeric, None if everywhere else unread), None
-        if self.reading.request.kind == "truth" and len(self.numeric) == 1:
-            found = plain_truths(cells)
-        if found is None and mark and (found := plain_floats(cells, mark)) is not None:
-            marked |= self.numbers.mark is None and has_point(cells)
-        if found is None:
-            return values, unread, marked
-        if everywhere:
-            return found, _NONE, marked
-        values[unread] = found
-        return values, _NONE, marked
 
-    def draft(self, text: bytes) -> Draft:
-        """This runs ahead on other threads, so it changes nothing and refuses nothing."""
-        piece, mark = Piece(text, self.delimiter, len(self.reading.header)), self.numbers.guess
-        if not piece.is_utf8:
-            return Draft(text, mark, piece, None, None, False, [])
-        texts = list(map(piece.strings, self.others[:, None]))
-        return Draft(text, mark, piece, *self._values(piece, mark), texts)
+def _labelled_total(text: bytes, lines: Array | None) -> Array:
+    if not _has_totals(text):
+        return np.empty(0, np.intp)
+    says = lines_of(text).str.contains(SAYS_TOTAL).to_numpy()
+    return np.flatnonzero(says if lines is None else says[lines])
 
-    def _part(self, draft: Draft, first_line: int) -> Part:
-        _, mark, piece, values, unread, marked, texts = draft
-        piece.check(first_line)
-        line = piece.line_finder(first_line)
-        if mark != self.numbers.guess or (len(unread) and mark != self.numbers.mark):
-            # The guess was wrong; or it is in doubt, and all the fractions must be seen together.
-            values, unread, marked = self._values(piece, self.numbers.mark)
-        if marked:
-            self.numbers.note_point()
-        if len(unread):
-            values[unread] = self.reading.values(piece.strings(self.numeric, unread), unread, line)
-        rows = values.reshape(piece.n_rows, len(self.numeric))
-        return Part(rows, texts, line, piece.size, piece.last_row)
+
+class DelimitedParser:
+    def __init__(self, reading: Reading, dialect: Dialect, header: Header) -> None:
+        self.reading, self.dialect, self.width = reading, dialect, len(header.names)
+        at = {name: j for j, name in enumerate(reading.header)}
+        self.names = reading.wanted or reading.header[:1]
+        self.as_text = {at[name]: pl.String for name in self.names}
+        self.numeric = [at[name] for name in reading.numeric if name in at]
+        plain = (j for j in self.numeric if all(_is_plain(row[j]) for row in header.sample[:20]))
+        self.as_numbers = self.as_text | dict.fromkeys(plain, pl.Float64)
+
+    def _columns(self, text: bytes) -> list[pl.Series] | None:
+        """Polars converts the numbers too, unless a point could mean something else."""
+        mark = self.reading.numbers.mark
+        if self.as_numbers != self.as_text and (mark == "." or b"." not in text):
+            columns = self.dialect.columns(text, self.width, self.as_numbers, mark == ",")
+            if columns and all(is_short(x) for x in columns if x.dtype == pl.Float64):
+                return columns
+        return self.dialect.columns(text, self.width, self.as_text, False)
+
+    def parse(self, text: bytes) -> Parsed:
+        """This runs ahead on other threads, so it changes nothing."""
+        text = with_single_spaces(text) if self.dialect.delimiter == " " else text
+        comment = self.dialect.comment
+        if not (comment and comment.encode() in text) and (columns := self._columns(text)):
+            return Parsed(text, columns)
+        filled, lines = self.dialect.filled_lines(text, self.width)
+        may_do = len(lines) and (comment or len(filled) < len(text))
+        return Parsed(text, self._columns(filled) if may_do else None, lines)
+
+    def _is_whole_row(self, line: str) -> bool:
+        cells = [x.strip(f" \r{self.dialect.quote}") for x in line.split(self.dialect.delimiter)]
+        if not 1 < len(cells) == self.width:
+            return False
+        return all(map(is_number, self.reading.numbers.filled([cells[j] for j in self.numeric])))
+
+    def _check(self, row: Row, first_line: int, lines: list[str]) -> None:
+        if len(lines) > 1:
+            holds_rows = all(map(self._is_whole_row, [*filter(str.strip, lines)][:2]))
+            if self.dialect.ends_badly(lines) or (
+                holds_rows and "quote" not in self.reading.file.options()
+            ):
+                raise InputError(
+                    f"line {first_line}: a quote is left open here, and takes in other rows"
+                    f"{_NO_QUOTE}, and if this is one cell, name the quote"
+                )
+        if len(row.cells) != self.width:
+            problem = f"the header has {self.width} cells, but this row has {len(row.cells)}"
+            if self.width == 1:
+                problem += "; for decimal commas, say --decimal , or File(decimal=',')"
+            elif lines[0].lstrip().startswith(("#", "//", "%")):
+                problem += "; to skip such lines, use --comment or File(comment=)"
+            raise InputError(f"line {first_line}: {problem}")
+
+    def _irregular(self, text: bytes, line: int) -> Generator[Part, None, bytes]:
+        """By Python's reader. Returns the text of a last row whose quote is still open."""
+        lines, start = text.decode().split("\n")[:-1], 0
+        rows = self.dialect.rows(lines, line)
+        while batch := list(islice(rows, max(_CELLS_AT_ONCE // self.width, 1))):
+            kept, starts = [], []
+            for row in batch:
+                if (stop := row.last_line - line + 1) > len(lines):
+                    break
+                if not row.is_comment and (self.width == 1 or "".join(row.cells).strip()):
+                    row = row if row.cells else row._replace(cells=[""])
+                    if stop > start + 1 or len(row.cells) != self.width:
+                        self._check(row, line + start, lines[start:stop])
+                    kept.append(row.cells)
+                    starts.append(start)
+                start = stop
+            columns = [
+                pl.Series([x[j] or None for x in kept], dtype=pl.String) for j in self.as_text
+            ]
+            some = "\n".join([*(lines[j] for j in starts), ""]).encode()
+            yield self._part(Parsed(some, columns), line)._replace(
+                line=(line + np.array(starts)).item
+            )
+        return "\n".join([*lines[start:], ""]).encode()
+
+    def _part(self, parsed: Parsed, line: int) -> Part:
+        columns, lines = dict(zip(self.names, parsed.columns or (), strict=True)), parsed.lines
+        of_row = line.__add__ if lines is None else (line + lines).item
+        return Part(columns, of_row, len(parsed.text), partial(_labelled_total, parsed.text, lines))
 
     def parts(self, chunks: Iterable[bytes], line: int) -> Iterator[Part]:
         rest = b""
-        for draft in ahead(self.draft, chunks):
-            draft = self.draft(rest + draft.text) if rest else draft
-            yield self._part(draft, line)
-            rest, line = draft.text[draft.piece.size :], line + draft.piece.lines
-            if len(rest) > LONGEST_ROW:
-                limit = f"{LONGEST_ROW >> 20} MB"
-                raise InputError(
-                    f"line {line}: this row does not end within {limit}; is a quote open?"
+        for parsed in ahead(self.parse, filter(None, chunks)):
+            if parsed.columns and not rest:
+                yield self._part(parsed, line)
+                line += (
+                    len(parsed.columns[0])
+                    if parsed.lines is None
+                    else count_byte(parsed.text, "\n")
                 )
+                continue
+            text = rest + parsed.text
+            rest = yield from self._irregular(text, line)
+            line += count_byte(text, "\n") - count_byte(rest, "\n")
+            if len(rest) > LONGEST_ROW:
+                break
         if rest:
-            raise InputError(f"line {line}: this row does not end; a quote is left open")
+            raise InputError(f"line {line}: this row does not end; a quote is left open{_NO_QUOTE}")
 
 
-def _start(chunks: Iterator[bytes], lines: int) -> bytes:
-    """The first chunks, until they have so many lines."""
-    start = b""
+def _start(chunks: Iterator[bytes], file: File) -> tuple[bytes, bytes]:
+    """The first chunks, and enough of their lines to find the header in."""
+    start, size = b"", _SAMPLE_BYTES
     for chunk in chunks:
-        start += line_breaks(chunk)
-        if len(start) > _LONGEST_HEADER or count_lines(start) > lines:
+        start += chunk
+        if count_byte(start, "\n") > lines_to_sample(start, file) or len(start) > LONGEST_ROW >> 3:
             break
-    return start
-
-
-def _sample(text: bytes) -> str:
-    """The first lines, enough to find the header in."""
-    size = _SAMPLE_BYTES
-    while size < len(text) and count_lines(text, size) < 20:
+    least = lines_to_sample(start[:size], file) - SAMPLE_ROWS + 20
+    while size < len(start) and start.count(b"\n", 0, size) < least:
         size *= 4
-    sample = text[: text.rfind(b"\n", 0, size) + 1].decode()
-    if text and not sample:
-        raise InputError(f"line 1 does not end within {_LONGEST_HEADER >> 20} MB")
-    return sample
+    return start, start[: start.rfind(b"\n", 0, size) + 1]
 
 
 def read_delimited(source: IO[bytes], file: File, request: Request) -> Iterator[TextTable]:
     chunks = read_chunks(source, file)
-    start = _start(chunks, SAMPLE_ROWS + (file.header or 0))
-    delimiter, header = find_layout(_sample(start), file, request.hints())
+    start, sample = _start(chunks, file)
+    dialect, header = find_layout(sample, file, request.hints())
+    start = start.split(b"\n", header.last_line)[-1]
     # Semicolons come from places where 1.234 may be over a thousand.
-    reading = Reading(file, request, header.names, header.sample, presume_point=delimiter != ";")
-    parser = Parser(reading, delimiter)
-    if reading.numbers.guess is None:
-        cells = [row[j] for row in header.sample for j in parser.numeric[:8]]
-        reading.numbers.learn(pl.Series(cells, dtype=pl.String))
-    chunks = chain([start.split(b"\n", header.last_line)[-1]], chunks)
-    return reading.tables(parser.parts(chunks, header.last_line + 1))
+    presume_point, has_totals = dialect.delimiter != ";", not request.keep and _has_totals(start)
+    reading = Reading(file, request, header.names, header.sample, presume_point, has_totals)
+    in_doubt = reading.numbers.mark is None and dialect.delimiter in "\t;|" and reading.numeric
+    if in_doubt and b"," in start and re.search(rb"[.,][0-9]{3}(?![0-9.,])", start):
+        rows = dialect.rows(start.decode().split("\n"))
+        reading.survey([row.cells for row in rows if len(row.cells) == len(header.names)])
+    parser = DelimitedParser(reading, dialect, header)
+    return reading.tables(parser.parts(chain([start], chunks), header.last_line + 1))

@@ -1,29 +1,42 @@
-"""JSON Lines: one object a line. No type is ever inferred."""
+"""JSON Lines, with one object a line, and JSON arrays of objects. No type is ever inferred."""
 
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice, product
-from typing import IO, Any, NamedTuple
+from itertools import chain, islice
+from typing import IO, NamedTuple
 
-import numpy as np
 import polars as pl
 
-from suffstat._types import Array
 from suffstat.errors import InputError
 from suffstat.io.files.file import File
-from suffstat.io.files.text.cells import are_short, row_by_row
-from suffstat.io.files.text.chunks import LONGEST_ROW, read_chunks
+from suffstat.io.files.text.cells import is_short
+from suffstat.io.files.text.chunks import count_byte, read_chunks
 from suffstat.io.files.text.header import SAMPLE_ROWS
-from suffstat.io.files.text.records import count_lines
 from suffstat.io.files.text.text_table import Part, Reading, TextTable
 from suffstat.io.request import Request, folded
 from suffstat.runtime.threads import ahead
 
+Record = dict[str, object]
 
-class _Number(str):
-    """The text of what JSON itself calls a number, whose decimal mark is always a point."""
+
+def _parsed(text: bytes, line: int) -> object:
+    """Python's parser: slow, but it knows the NaN that Python writes, and an error's line."""
+    try:
+        return json.loads(text.decode().rstrip())
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"line {line + error.lineno - 1}: this is not JSON ({error.msg})"
+        ) from None
+    except RecursionError:
+        raise InputError(f"line {line}: this is not JSON (too deep)") from None
+
+
+def _record(value: object, line: int) -> Record:
+    if not isinstance(value, dict):
+        raise InputError(f"line {line}: expected an object, not {json.dumps(value)[:40]}")
+    return value
 
 
 class Lines(NamedTuple):
@@ -35,105 +48,83 @@ class Lines(NamedTuple):
         lines = enumerate(io.BytesIO(self.text), self.first)
         return ((number, line) for number, line in lines if line.strip())
 
-    def line(self, row: int) -> int:
-        return next(islice(self.numbered(), row, None))[0]
+    def records(self) -> Iterator[Record]:
+        return (_record(_parsed(line, number), number) for number, line in self.numbered())
 
-    def objects(self) -> Iterator[dict[str, str | None]]:
-        """Python's parser: slow, but it knows the NaN that Python writes, and an error's line."""
-        for number, line in self.numbered():
-            try:
-                row = json.loads(
-                    line.decode(), parse_int=str, parse_float=_Number, parse_constant=str
-                )
-            except (json.JSONDecodeError, RecursionError) as error:
-                cause = getattr(error, "msg", "too deep")
-                raise InputError(f"line {number}: this is not JSON ({cause})") from None
-            if not isinstance(row, dict):
-                shown = line.decode()[:40]
-                raise InputError(f"line {number}: expected an object, not {shown}")
-            yield {key: x if isinstance(x, str | None) else json.dumps(x) for key, x in row.items()}
+    def line_finder(self, n_rows: int) -> Callable[[int], int]:
+        if n_rows == self.total:
+            return self.first.__add__
+        return [number for number, _ in self.numbered()].__getitem__
 
 
-def _whole_lines(chunks: Iterable[bytes]) -> Iterator[Lines]:
-    rest, line = b"", 1
-    for chunk in chunks:
-        text = rest + chunk
-        end = text.rfind(b"\n") + 1
-        text, rest = text[:end], text[end:]
-        if len(rest) > LONGEST_ROW:
-            raise InputError(f"line {line} does not end within {LONGEST_ROW >> 20} MB")
-        lines = Lines(text, line, count_lines(text))
-        if text and not text.isspace():
-            yield lines
+def _numbered(chunks: Iterator[bytes]) -> Iterator[Lines]:
+    """An array is read whole, and each of its items counts as a line."""
+    line = 1
+    for text in chunks:
+        if line == 1 and text.lstrip().startswith(b"["):
+            items = _parsed(b"".join([text, *chunks]), 1)
+            assert isinstance(items, list)
+            text = "".join(f"{json.dumps(item)}\n" for item in items).encode()
+        yield (lines := Lines(text, line, count_byte(text, "\n")))
         line += lines.total
 
 
-def _reading(start: list[Lines], file: File, request: Request) -> Reading:
-    """The columns are the keys of the first rows, and any later key that is asked for by name."""
-    if not start:
-        raise InputError("there are no rows")
-    if start[0].text.lstrip().startswith(b"["):
-        raise InputError("this is a JSON array; JSON Lines, one object a line, is needed")
-    sample = list(islice(chain.from_iterable(map(Lines.objects, start)), SAMPLE_ROWS))
-    header = list(dict.fromkeys(key for row in sample for key in row))
-    late = [x for x in dict.fromkeys(request.hints()) if folded(x) not in map(folded, header)]
-    header += [name for name in late if any(json.dumps(name).encode() in x.text for x in start)]
-    return Reading(file, request, header, [[row.get(x) or "" for x in header] for row in sample])
+class JsonParser:
+    def __init__(self, start: list[Lines], file: File, request: Request) -> None:
+        """The columns are the keys of the first rows, and any later key that is asked for."""
+        if not (sample := list(islice(chain(*map(Lines.records, start)), SAMPLE_ROWS))):
+            raise InputError("there are no rows")
+        header = list(dict.fromkeys(key for row in sample for key in row))
+        late = [x for x in dict.fromkeys(request.hints()) if folded(x) not in map(folded, header)]
+        header += [name for name in late if any(json.dumps(name).encode() in x.text for x in start)]
+        reading = Reading(file, request, header, [list(map(row.get, header)) for row in sample])
+        self.reading, self.is_quick = reading, True
+        self.schema = pl.Schema(dict.fromkeys(reading.wanted or header[:1], pl.String))
+        for name in reading.lists:
+            self.schema[str(name)] = pl.List(pl.Float64)
+        for name in {*reading.numeric}.intersection(header):
+            kinds = {type(row.get(name)) for row in sample} - {type(None)}
+            # Polars' text of a true number has a point, whatever mark the file's texts have.
+            if kinds != {bool} and (kinds != {str} or reading.numbers.mark != "."):
+                self.schema[name] = pl.Float64()
 
-
-class Parser:
-    def __init__(self, reading: Reading) -> None:
-        self.reading, self.numeric, self.quick = reading, reading.numeric, True
-        self.schema: Any = dict.fromkeys([*reading.numeric, *reading.others], pl.String)
-
-    def _part(self, lines: Lines, frame: pl.DataFrame, values: Array) -> Part:
-        rows = values.reshape(len(frame), len(self.numeric))
-        line: Callable[[int], int] = lines.line
-        if len(frame) == lines.total:  # Then the text need not be kept.
-            line = range(lines.first, lines.first + lines.total).__getitem__
-        return Part(rows, frame.get_columns()[len(self.numeric) :], line, len(lines.text))
-
-    def draft(self, lines: Lines) -> Part | Lines:
-        """Polars' own reading, which refuses any value but a number or null."""
-        if self.quick:
+    def parse(self, lines: Lines) -> Part | Lines:
+        """Polars' own reading, which refuses any value but a number or null. It runs ahead."""
+        if self.is_quick:
             with suppress(pl.exceptions.PolarsError):
-                schema = self.schema | dict.fromkeys(self.numeric, pl.Float64)
-                frame = pl.read_ndjson(lines.text, schema=schema)
-                columns = [x.to_numpy() for x in frame.get_columns()[: len(self.numeric)]]
-                if are_short(values := np.array(columns).T):
-                    return self._part(lines, frame, values)
-            self.quick = False  # What was in the way here will come again.
+                frame = pl.read_ndjson(lines.text, schema=self.schema)
+                if all(is_short(column) for column in frame if column.dtype == pl.Float64):
+                    return Part(frame.to_dict(), lines.line_finder(len(frame)), len(lines.text))
+            self.is_quick = False  # What was in the way here will come again.
         return lines
 
-    def _texts(self, lines: Lines, commas: bool) -> pl.DataFrame:
-        if not commas:
-            with suppress(pl.exceptions.PolarsError):
-                texts = pl.read_ndjson(lines.text, schema=self.schema)
-                # Polars spells 1e23 out in full, as if it were an integer that cannot be held.
-                numbers = row_by_row(texts.get_columns()[: len(self.numeric)])
-                if not numbers.str.contains("^-?[0-9]{16,}$").any():
-                    return texts
-        rows = list(lines.objects())
-        for row, name in product(rows, self.numeric * commas):
-            if isinstance(cell := row.get(name), _Number):
-                row[name] = cell.replace(".", ",")
-        return pl.DataFrame(rows, self.schema)
+    def _column(self, name: str, values: Sequence[object], line: Callable[[int], int]) -> pl.Series:
+        if name not in self.reading.lists:
+            values = [json.dumps(x) if isinstance(x, list | dict) else x for x in values]
+            return self.reading.column_of(name, values, line)
+        for row, items in enumerate(values):
+            kinds = {*map(type, items)} if isinstance(items, list) else {type(items)}
+            if items is not None and not (
+                type(items) is list and kinds <= {int, float, type(None)}
+            ):
+                raise InputError(
+                    f"line {line(row)}, column {name!r}: this is not a list of numbers"
+                )
+        return pl.Series(values, dtype=pl.List(pl.Float64), strict=False)
 
     def closely(self, lines: Lines) -> Part:
-        """From text. Where that has decimal commas, JSON's own numbers are given them too."""
-        commas = self.reading.numbers.mark == ","
-        frame = self._texts(lines, commas)
-        cells = row_by_row(frame.get_columns()[: len(self.numeric)])
-        values = self.reading.values(cells, np.arange(len(cells)), lines.line)
-        if not commas and self.reading.numbers.mark == ",":
-            return self.closely(lines)
-        return self._part(lines, frame, values)
+        rows = [[record.get(name) for name in self.schema] for record in lines.records()]
+        line = lines.line_finder(len(rows))
+        columns = {
+            x: self._column(x, [row[j] for row in rows], line) for j, x in enumerate(self.schema)
+        }
+        return Part(columns, line, len(lines.text))
+
+    def parts(self, chunks: Iterable[Lines]) -> Iterator[Part]:
+        return (x if isinstance(x, Part) else self.closely(x) for x in ahead(self.parse, chunks))
 
 
 def read_json_lines(source: IO[bytes], file: File, request: Request) -> Iterator[TextTable]:
-    # The chunks are large because Polars shares each among its own threads.
-    pieces = _whole_lines(read_chunks(source, file, times=4))
-    start = list(islice(pieces, 2))
-    parser = Parser(_reading(start, file, request))
-    drafts = ahead(parser.draft, chain(start, pieces))
-    return parser.reading.tables(x if isinstance(x, Part) else parser.closely(x) for x in drafts)
+    chunks = _numbered(read_chunks(source, file))
+    parser = JsonParser(start := list(islice(chunks, 2)), file, request)
+    return parser.reading.tables(parser.parts(chain(start, chunks)))

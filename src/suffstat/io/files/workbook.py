@@ -1,128 +1,145 @@
-"""Excel workbooks. A sheet is read whole: it has at most about a million rows."""
+"""Workbooks. A sheet is read whole: it has at most about a million rows."""
 
-import os
-from collections.abc import Callable, Iterator
-from functools import cache, partial, reduce
-from operator import or_
-from typing import Any
+from __future__ import annotations
+
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
 
-from suffstat._types import Array
 from suffstat.errors import InputError, listing
 from suffstat.io.files.file import File
-from suffstat.io.files.text.cells import are_short, row_by_row
-from suffstat.io.files.text.header import SAMPLE_ROWS, Header, Row, checked, find_header
-from suffstat.io.files.text.text_table import Part, Reading, TextTable
+from suffstat.io.files.text.header import SAMPLE_ROWS, Header, find_header
+from suffstat.io.files.text.splitting import Row
+from suffstat.io.files.text.text_table import Part, Reading, TextTable, spelled
+from suffstat.io.files.text.totals import SAYS_TOTAL
 from suffstat.io.request import Request
-from suffstat.runtime.threads import run
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineWorkbook
+
+Cells = list[list[object]]
+# A formula's column, and the result that is stored with it.
+_formulas = re.compile(
+    rb'<c r="([A-Z]+)\d+"[^>]*><f\b(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v>([^<]*))?'
+).findall
 
 
-class Book:
-    """The reader parses a whole sheet for each type asked of it, so the results are kept."""
+def _inspect(path: str) -> tuple[bool, dict[str, set[int]]]:
+    """Whether cells may be merged, and each sheet's columns of formulas that were never calculated.
 
-    def __init__(self, file: File) -> None:
-        import fastexcel
+    Their writer stores 0 or nothing, and asks Excel to calculate on loading. Reading each part of
+    the archive also tests its checksum, which the reader of the cells does not.
+    """
+    if not zipfile.is_zipfile(path):
+        return True, {}
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            if damaged := archive.testzip():
+                raise zipfile.BadZipFile(f"Bad CRC-32 for file {damaged!r}")
+            return "content.xml" not in archive.namelist(), {}
+        book, has_merges, unknown = archive.read("xl/workbook.xml"), False, {}
+        for name in archive.namelist():
+            has_merges |= b"mergeCell" in (part := archive.read(name))
+            found = _formulas(part) if b'fullCalcOnLoad="1"' in book and b"</f>" in part else []
+            letters = {x for x, _ in found} - {x for x, value in found if value not in (b"", b"0")}
+            numbers = {sum((x - 64) * 26**j for j, x in enumerate(y[::-1])) - 1 for y in letters}
+            unknown[name.rpartition("/")[2]] = numbers
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    parts = {link.get("Id"): link.get("Target", "").rpartition("/")[2] for link in links}
+    return has_merges, {
+        sheet.get("name", ""): unknown.get(parts.get(link, ""), set())
+        for sheet in ElementTree.fromstring(book).iterfind(".//{*}sheet")
+        for key, link in sheet.items()
+        if key.endswith("}id")
+    }
 
-        self._open = partial(fastexcel.read_excel, os.path.abspath(file.path))
-        self.sheets: list[str] = self._open().sheet_names
-        self.texts, self.floats = cache(self._texts), cache(partial(self.typed, "float"))
 
-    def _load(self, kind: Any, sheet: str) -> Any:
-        return self._open().load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind)
-
-    def typed(self, kind: str, sheet: str) -> list[pl.Series]:
-        return pl.DataFrame(self._load(kind, sheet)).get_columns()
-
-    def _texts(self, sheet: str) -> list[pl.Series]:
-        """With a formula's error spelled out: the reader alone would make it an empty cell."""
-        batch, faults = self._load("string", sheet).to_arrow_with_errors()
-        columns = [pl.Series(column) for column in batch.columns]
-        errors: dict[int, dict[int, str]] = {}
-        for fault in faults.errors if faults else ():
-            row, column = fault.position
-            errors.setdefault(column, {})[row] = "#N/A" if "(NA)" in fault.detail else "#ERROR"
-        for column, cells in errors.items():
-            columns[column].scatter(list(cells), list(cells.values()))
-        return columns
+def _cells(book: CalamineWorkbook, name: str, has_merges: bool) -> Cells:
+    """A merged cell holds for all its rows."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+    rows: Cells = sheet.to_python(False, preserve_errors=True, empty_as_none=True)  # type: ignore[assignment]
+    for (top, left), (bottom, _) in (has_merges and sheet.merged_cell_ranges) or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
-def _header(book: Book, file: File, request: Request) -> tuple[str, Header]:
-    """The one sheet that has rows and the columns asked for, and its header."""
-    if file.sheet is not None and file.sheet not in book.sheets:
-        raise InputError(f"there is no sheet {file.sheet!r}; there are {listing(book.sheets)}")
-    sheets, found = book.sheets if file.sheet is None else [file.sheet], {}
-    run(lambda load: load(sheets[0]), [book.texts, book.floats])
-    for sheet in sheets:
-        top = [x[: SAMPLE_ROWS + (file.header or 0)].fill_null("") for x in book.texts(sheet)]
-        rows = [Row(n, list(cells)) for n, cells in enumerate(zip(*top, strict=True), 1)]
-        if rows := [row for row in rows if row.filled]:
-            found[sheet] = find_header(rows, request.hints(), file.header)
-    fitting = [sheet for sheet, header in found.items() if header.evidence[0]] or list(found)
-    if not fitting:
+def _is_comment(row: list[object], file: File) -> bool:
+    first = next((cell for cell in row if cell is not None), None)
+    return isinstance(first, str) and first.lstrip().startswith(file.comment or ())
+
+
+def _sheet(
+    book: CalamineWorkbook, has_merges: bool, file: File, request: Request
+) -> tuple[str, Cells, Header]:
+    """The one visible sheet that has rows and the columns asked for, and its header."""
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    if file.sheet is not None and file.sheet not in book.sheet_names:
+        raise InputError(f"there is no sheet {file.sheet!r}; there are {listing(book.sheet_names)}")
+    shown = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
+    visible, found = [x.name for x in book.sheets_metadata if (x.typ, x.visible) == shown], []
+    for name in visible if file.sheet is None else [file.sheet]:
+        cells = _cells(book, name, has_merges)
+        top = enumerate(cells[: SAMPLE_ROWS + (file.header or 0) + file.skip], 1)
+        rows = [Row(n, list(map(spelled, row)), _is_comment(row, file)) for n, row in top]
+        if any(any(row.cells) for row in rows[max((file.header or 0) - 1, 0) :]):
+            found.append((name, cells, find_header(rows, request.hints(), file)))
+    if not (fitting := [sheet for sheet in found if sheet[2].has_hints] or found):
         raise InputError("there are no rows")
     if len(fitting) > 1:
-        raise InputError(
-            f"say which of the sheets {listing(fitting)} to read, with --sheet or File(sheet=)"
-        )
-    return fitting[0], checked(found[fitting[0]])
+        names = listing(name for name, _, _ in fitting)
+        raise InputError(f"say which of the sheets {names} to read, with --sheet or File(sheet=)")
+    return fitting[0]
 
 
-def _as_label(text: pl.Series, value: pl.Series) -> pl.Series:
-    """The reader's text of a number has nine decimals at most; its float has them all."""
-    if value.null_count() < len(value):
-        rounded = text.cast(pl.Float64, strict=False) != value
-        text = value.cast(pl.String).zip_with(rounded.fill_null(False), text)
-    if text.str.ends_with(" 00:00:00").any():
-        return text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
-    return text
-
-
-def _values(
-    book: Book, sheet: str, reading: Reading, rows: Array, line: Callable[[int], int]
-) -> Array:
-    """A stored number is exact as it is; only text has a decimal mark to settle."""
-
-    def cells(columns: list[pl.Series]) -> pl.Series:
-        return row_by_row([columns[j].gather(rows) for j in reading.positions(reading.numeric)])
-
-    text, value = cells(book.texts(sheet)), cells(book.floats(sheet)).cast(pl.Float64)
-    stored = text.cast(pl.Float64, strict=False).is_not_null() & value.is_not_null()
-    has_commas = reading.file.decimal == "," or text.filter(~stored).str.contains(",").any()
-    if has_commas or not are_short(value.to_numpy()):
-        stored &= cells(book.typed("boolean", sheet)).is_not_null()  # Only text is never boolean.
-    values, unread = value.to_numpy(writable=True), (~stored).arg_true().to_numpy()
-    if len(unread):
-        values[unread] = reading.values(text.gather(unread), unread, line)
-    return values
-
-
-def _read(file: File, request: Request) -> Iterator[TextTable]:
-    book = Book(file)
-    sheet, header = _header(book, file, request)
-    texts, floats = book.texts(sheet), book.floats(sheet)
-    unnamed = [""] * (len(texts) - len(header.names))
-    reading = Reading(
-        file, request, header.names + unnamed, [row + unnamed for row in header.sample]
-    )
-    filled = reduce(or_, (text.str.contains(r"\S").fill_null(False) for text in texts))
-    rows = np.flatnonzero(filled[header.last_line :].to_numpy()) + header.last_line
-    line = (rows + 1).item
-    values = _values(book, sheet, reading, rows, line).reshape(len(rows), len(reading.numeric))
-    others = [
-        _as_label(texts[j], floats[j]).gather(rows) for j in reading.positions(reading.others)
-    ]
-    last_row = " ".join(text[int(row)] or "" for row in rows[-1:] for text in texts)
-    return reading.tables([Part(values, others, line, last_row=last_row)])
-
-
-def read_workbook(file: File, request: Request) -> Iterator[TextTable]:
+def read_workbook(path: str, file: File, request: Request) -> Iterator[TextTable]:
     try:
-        import fastexcel
+        from python_calamine import CalamineError, CalamineWorkbook, CellError
     except ImportError:
         raise InputError("reading a workbook needs the 'excel' extra of suffstat") from None
     try:
-        return _read(file, request)
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"this is not a readable workbook: {str(error).splitlines()[0]}") from None
+        has_merges, uncalculated = _inspect(path)
+        with open(path, "rb") as stream:
+            book = CalamineWorkbook.from_filelike(stream)
+        sheet, cells, header = _sheet(book, has_merges, file, request)
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
+        raise InputError(f"this is not a readable workbook: {error}") from None
+    names, start = header.checked().names, header.last_line
+    columns = [list(column) for column in zip(*cells[start:], strict=True)] or [[] for _ in names]
+    is_filled, says_total = np.zeros((2, len(cells[start:])), bool)
+    for column in columns:
+        if CellError in (kinds := set(map(type, column))):
+            column[:] = [x.value if isinstance(x, CellError) else x for x in column]
+        if kinds == {float}:
+            is_filled[:] = True
+            continue
+        texts = pl.Series(
+            [x if type(x) is str else "0" * (x is not None) for x in column], dtype=pl.String
+        )
+        is_filled |= (texts.str.strip_chars() != "").to_numpy()
+        says_total |= texts.str.contains(SAYS_TOTAL).to_numpy()
+    if len(names) == 1:  # In one column, an empty row between values is a gap.
+        is_filled = np.logical_or.accumulate(is_filled[::-1])[::-1].copy()
+    if file.comment:
+        is_filled &= np.array([not _is_comment(row, file) for row in cells[start:]], bool)
+    if len(rows := np.flatnonzero(is_filled)) < len(is_filled):
+        columns = [[column[row] for row in rows] for column in columns]
+    sample = list(zip(*(column[:SAMPLE_ROWS] for column in columns), strict=True))
+    totals, line = np.flatnonzero(says_total[rows]), (rows + start + 1).item
+    reading = Reading(file, request, names, sample, has_totals=len(totals) > 0 and not request.keep)
+    used, named = reading.names.used(request.kind), dict(zip(reading.header, columns, strict=True))
+    if unknown := [
+        x for j, x in enumerate(names) if x in used and j in uncalculated.get(sheet, ())
+    ]:
+        raise InputError(
+            f"the formulas in {listing(unknown)} were never calculated; "
+            "open the workbook in a spreadsheet program, and save it again"
+        )
+    wanted = {x: reading.column_of(x, named[x], line) for x in reading.wanted or reading.header[:1]}
+    return reading.tables([Part(wanted, line, 0, lambda: totals)])

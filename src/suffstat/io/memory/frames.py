@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError, listing
+from suffstat.io.memory.columns import ColumnType, choose_by_type, item_of, list_lengths
 from suffstat.io.request import Kind, Name, Names, Request
 from suffstat.io.tables import Table, shifted
 from suffstat.keys.label_columns import as_labels
-from suffstat.keys.pandas_labels import by_position, is_pandas
+from suffstat.keys.pandas_labels import by_position, check_in_step, is_pandas
 from suffstat.runtime.arrays import KERNEL_TYPES, as_numbers
 from suffstat.runtime.limits import EXACT_INTEGERS, TOO_LONG
 from suffstat.runtime.threads import run, slices
 
 if TYPE_CHECKING:
+    import narwhals as nw
     import polars as pl
 
-_MAY_HOLD_NUMBERS = ("Boolean", "Object", "Unknown", "Null")
+_MAY_HOLD_NUMBERS = ("Boolean", "Object", "Null")
+_ARROW_NUMBERS = ("null", "halffloat", "decimal")
 
 
 def _refuse_rounded(floats: Array, column: int) -> None:
@@ -70,7 +74,21 @@ def _side_by_side(columns: Sequence[pl.Series], exact: bool) -> Array:
     return out
 
 
-def _of_arrow(table: Any, types: list[Any], exact: bool) -> Array:
+def _items(lists: pl.Series, length: int) -> Array:
+    """A column of lists as an array with a row for each. A null list is a row of gaps."""
+    import polars as pl
+
+    if isinstance(lists.dtype, pl.Array) and lists.dtype.size != length:
+        lists = lists.arr.to_list()
+    if lists.dtype != pl.Array:
+        if (wrong := lists.list.len() != length).any():
+            row = int(wrong.arg_true()[0])
+            raise CellError(f"this list has {len(lists[row])} items, not {length}", row)
+        lists = lists.list.to_array(length)
+    return lists.to_numpy()
+
+
+def _of_arrow(table: Any, types: list[ColumnType], exact: bool) -> Array:
     import polars as pl
 
     columns = [
@@ -80,7 +98,7 @@ def _of_arrow(table: Any, types: list[Any], exact: bool) -> Array:
     return _side_by_side(list(map(pl.Series, columns)), exact)
 
 
-def _of_pandas(frame: Any, types: list[Any], exact: bool) -> Array:
+def _of_pandas(frame: Any, types: list[ColumnType], exact: bool) -> Array:
     kinds = set(frame.dtypes)
     if np.dtype(object) in kinds:
         return as_numbers(frame.to_numpy(object), exact)
@@ -96,15 +114,18 @@ def _of_pandas(frame: Any, types: list[Any], exact: bool) -> Array:
 class FrameTable(Table):
     """Named columns. A subclass converts blocks of them."""
 
-    def __init__(self, frame: Any, kind: Kind, names: Names, types: dict[Name, Any]) -> None:
-        self.names, self._frame, self._types = names, frame, types
-        self._columns = names.columns or ()
-        self.n_rows, self.width = len(frame), len(self._columns)
+    def __init__(
+        self, n_rows: int, kind: Kind, names: Names, types: Mapping[Any, ColumnType]
+    ) -> None:
+        self.names, self._types, self._columns = names, types, names.columns or ()
+        self.n_rows, self.width = n_rows, len(self._columns)
+        self._lists = list_lengths(names, types)
         wrong = {
             name: word
             for name in names.numbers(kind)
-            if not types[name].is_numeric()
-            and (word := types[name].base_type().__name__) not in _MAY_HOLD_NUMBERS
+            if name in types
+            and not types[name].is_numeric()
+            and (word := self._type_name(name)) not in _MAY_HOLD_NUMBERS
         }
         if wrong and self.n_rows:
             found = listing(set(wrong.values()))
@@ -112,14 +133,38 @@ class FrameTable(Table):
                 f"numbers are needed in {listing(wrong)}, but the type is {found}; "
                 "convert the column, or choose others with columns="
             )
-        self._is_vector = self.width == 1 and kind != "label"
+        self._is_vector = self.width == 1 and kind != "label" and not self._lists
+
+    def _type_name(self, name: Name) -> str:
+        return type(self._types[name]).__name__
 
     def _block(self, names: Sequence[Name], rows: slice, exact: bool) -> Array:
         raise NotImplementedError
 
+    def _list_column(self, name: Name, rows: slice) -> pl.Series:
+        raise NotImplementedError
+
+    def _with_items(self, names: Sequence[Name], rows: slice) -> Array:
+        blocks: list[Array] = []
+        items = {name: item_of(str(name)) for name in names if name not in self._types}
+        for source, run_of_names in groupby(names, lambda x: (item := items.get(x)) and item[1]):
+            some = list(run_of_names)
+            try:
+                if source is None:
+                    blocks.append(self._block(some, rows, exact=True))
+                else:
+                    block = _items(self._list_column(source, rows), self._lists[source])
+                    places = [int(item[2]) for x in some if (item := items[x])]
+                    blocks.append(as_numbers(block.take(places, axis=1)))
+            except CellError as error:
+                raise shifted(error, slice(0), slice(names.index(some[0]), None)) from None
+        return np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+
     def __getitem__(self, block: tuple[slice, slice]) -> Array:
         rows, columns = block
         try:
+            if self._lists:
+                return self._with_items(self._columns[columns], rows)
             return self._block(self._columns[columns], rows, exact=True)
         except CellError as error:
             raise shifted(error, *block) from None
@@ -135,34 +180,65 @@ class PolarsTable(FrameTable):
     """Narwhals would serve, but would take longer than a small batch does."""
 
     def __init__(self, frame: pl.DataFrame, kind: Kind, names: Names) -> None:
-        used = names.used(kind)
-        self._series: dict[Any, pl.Series] = {name: frame.get_column(str(name)) for name in used}
-        super().__init__(frame, kind, names, {name: x.dtype for name, x in self._series.items()})
+        self._frame, used = frame, {*names.used(kind), *list_lengths(names, frame.columns)}
+        self.series: dict[Any, pl.Series] = {
+            x: frame.get_column(x) for x in frame.columns if x in used
+        }
+        super().__init__(
+            len(frame), kind, names, {name: x.dtype for name, x in self.series.items()}
+        )
 
     @property
     def copies(self) -> bool:
-        column = self._series[self._columns[0]]
-        in_place = _is_plain(column) and column.n_chunks() == 1 and not column.has_nulls()
-        return not (self._is_vector and in_place)
+        if not self._is_vector:
+            return True
+        column = self.series[self._columns[0]]
+        return not _is_plain(column) or column.n_chunks() > 1 or column.has_nulls()
 
     def _block(self, names: Sequence[Name], rows: slice, exact: bool) -> Array:
         return _side_by_side([self.labels(name, rows) for name in names], exact)
 
     def labels(self, name: Name | None, rows: slice) -> pl.Series:
         start, stop, _ = rows.indices(self.n_rows)
-        return self._series[name].slice(start, stop - start)
+        return self.series[name].slice(start, stop - start)
+
+    _list_column = labels
 
     def original(self, rows: slice) -> pl.DataFrame:
-        frame: pl.DataFrame = self._frame[rows]
-        return frame
+        return self._frame[rows]
 
 
 class NarwhalsTable(FrameTable):
-    def __init__(self, frame: Any, kind: Kind, names: Names) -> None:
-        super().__init__(frame, kind, names, frame.schema)
+    def __init__(self, frame: Any, request: Request) -> None:
+        self._frame, types = frame, frame.schema
+        names = choose_by_type(
+            request, types, lambda x: first_value(frame.get_column(x)), (), len(frame)
+        )
+        super().__init__(len(frame), request.kind, names, types)
+
+    def _type_name(self, name: Name) -> str:
+        """Narwhals does not know the complex, sparse, period and interval types."""
+        if (word := super()._type_name(name)) != "Unknown":
+            return word
+        column = self._frame.get_column(name).to_native()
+        if not is_pandas(column):
+            return "Object" if str(column.type).startswith(_ARROW_NUMBERS) else str(column.type)
+        is_number = column.dtype.kind in "fiub" or str(column.dtype).startswith(_ARROW_NUMBERS)
+        return "Object" if is_number else str(column.dtype)
+
+    def _list_column(self, name: Name, rows: slice) -> pl.Series:
+        import polars as pl
+
+        lists = by_position(self._frame.get_column(name).to_native(), rows)
+        try:
+            return pl.Series(lists).cast(pl.List(pl.Float64))
+        except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+            raise InputError(f"{name!r} must hold lists of numbers: {error}") from None
 
     @property
     def copies(self) -> bool:
+        if not self._is_vector:
+            return True
         column = self._frame.get_column(self._columns[0]).to_native()
         if hasattr(column, "num_chunks"):  # Arrow
             in_place = (
@@ -172,7 +248,7 @@ class NarwhalsTable(FrameTable):
             )
         else:
             in_place = getattr(column, "dtype", None) in KERNEL_TYPES
-        return not (self._is_vector and in_place)
+        return not in_place
 
     def _block(self, names: Sequence[Name], rows: slice, exact: bool) -> Array:
         part, types = self._frame, [self._types[name] for name in names]
@@ -191,10 +267,36 @@ class NarwhalsTable(FrameTable):
         return pl.DataFrame({str(name): self.labels(name, rows) for name in self._types})
 
 
-def _as_polars(data: Any) -> pl.DataFrame:
+def first_value(column: pl.Series | nw.Series[Any]) -> object:
+    """The first that is not null, as Python's own type."""
+    some = column.head(1) if column.head(1).null_count() == 0 else column.drop_nulls().head(1)
+    return next(iter(some.to_list()), None)
+
+
+def _as_column(values: object) -> object:
+    """Polars alone refuses [1, 2.5] and datetime64[s], and overlooks a mask."""
     import polars as pl
 
+    if isinstance(values, list | tuple):
+        try:
+            return pl.Series(values)
+        except (TypeError, OverflowError, pl.exceptions.PolarsError):
+            if not any(isinstance(value, list) for value in values):
+                return as_labels(values)
+            return pl.Series(values, dtype=pl.List(pl.Float64), strict=False)
+    return as_labels(values) if getattr(values, "ndim", 0) == 1 else values
+
+
+def as_polars(data: Any) -> pl.DataFrame:
+    """A dict of columns, an array of records or an Arrow batch."""
+    import polars as pl
+
+    if isinstance(data, np.ndarray):
+        data = {name: np.atleast_1d(data[name]) for name in data.dtype.names or ()}
     try:
+        if isinstance(data, dict):
+            check_in_step(**{f"column {name!r}": column for name, column in data.items()})
+            data = {name: _as_column(values) for name, values in data.items()}
         return pl.DataFrame(data)
     except (TypeError, pl.exceptions.PolarsError) as error:
         raise InputError(f"the columns do not form a table: {error}") from None
@@ -208,21 +310,23 @@ def frame_table(data: Any, request: Request) -> Table | None:
         return None
     is_record_batch = hasattr(data, "__arrow_c_array__") and hasattr(data, "schema")
     if isinstance(data, dict | np.ndarray) or is_record_batch:
-        data = _as_polars(data)
+        data = as_polars(data)
     if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
-        return PolarsTable(data, request.kind, request.resolve(data.columns, len(data)))
+        types = dict(zip(data.columns, data.dtypes, strict=True))
+        names = choose_by_type(request, types, lambda x: first_value(data[x]), (), len(data))
+        return PolarsTable(data, request.kind, names)
     import narwhals as nw
 
     try:
         frame = nw.from_native(data, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:
         raise InputError(f"the columns need distinct names. {error}") from None
-    if isinstance(frame, nw.LazyFrame):
-        if not request.keep:  # So that its source can skip the other columns.
+    if isinstance(frame, nw.LazyFrame):  # Of Spark or Ibis, which is collected whole.
+        if not request.keep:
             header = frame.collect_schema().names()
-            used = request.resolve(header).used(request.kind)
+            used = request.resolve(header, None, header).used(request.kind)
             frame = frame.select(nw.nth([j for j, name in enumerate(header) if name in used]))
         return frame_table(frame.collect().to_native(), request)
     if not isinstance(frame, nw.DataFrame):
         return None
-    return NarwhalsTable(frame, request.kind, request.resolve(frame.columns, len(frame)))
+    return NarwhalsTable(frame, request)

@@ -1,55 +1,45 @@
 """Cells of text, read as the numbers and labels that they spell."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from suffstat._types import Array
 from suffstat.errors import CellError
-from suffstat.io.files.text.header import is_number
-from suffstat.io.request import Kind
+from suffstat.io.files.file import File
+from suffstat.io.files.fill_values import ends
 from suffstat.keys.codes import encode
 from suffstat.keys.matching import one_spelling, typed_if_all
 from suffstat.runtime.limits import EXACT_INTEGERS, TOO_LONG
 
-_GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>"]
-_NUMBER_GAPS = [*{gap.lower() for gap in _GAPS}, "none", "\\n"]
+GAPS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "<NA>"]
+_NUMBER_GAPS = [*{gap.lower() for gap in GAPS}, "", "none", "\\n"]
 _TRUTHS = dict.fromkeys(["true", "yes", "t", "y"], "1")
 _TRUTHS |= dict.fromkeys(["false", "no", "f", "n"], "0")
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = "[ '’\u00a0\u202f]"
+_UNIT = "[$€£¥₹%]"
 
 
 def _grouped(mark: str) -> str:
     """The pattern of a whole number with `mark` between its thousands."""
-    return rf"^[-+]?[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+"
+    return rf"[-+]?[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+"
 
 
-_spaced_thousands = re.compile(_grouped(_SPACERS) + "(?![0-9])").sub
+_IN_DOUBT = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_NUMBER = rf"(?:{_grouped(_SPACERS)}(?:[.,][0-9]+)?|[-+−]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?)"
+is_number = re.compile(rf"[-+−]?{_UNIT}\s?{_NUMBER}|{_NUMBER}(?:\s?{_UNIT})?").fullmatch
+_is_well_formed = re.compile(rf"(?:[-+]?[0-9]+|{_grouped('[., ]')})(?:[.,][0-9]+)?").fullmatch
+# 12 cm, <0.5, (3.75) and 3.75-, which people would call numbers.
+_is_nearly_number = re.compile(r"[(<>~]?[-+]?\d[\d.,]*(?: [^\d\s]{1,5}|[-)])?").fullmatch
 
 
-def numeric_columns(header: Sequence[str], rows: list[list[str]], kind: Kind) -> list[str]:
-    """Those with a number among the first rows and at most half text: a typo must be an error."""
-
-    def numeric(position: int) -> bool:
-        cells = [cell for row in rows if (cell := row[position].lower()) not in _NUMBER_GAPS]
-        truths = _TRUTHS if kind == "truth" else ()
-        cells = [_spaced_thousands("0", cell) for cell in cells]
-        return 2 * sum(bool(is_number(cell)) or cell in truths for cell in cells) >= len(cells)
-
-    return [name for position, name in enumerate(header) if numeric(position)]
-
-
-def are_short(values: Array) -> bool:
+def is_short(numbers: pl.Series) -> bool:
     """Whether no value can be an integer that parsing has rounded."""
-    low, high = (end.reduce(values, axis=None, initial=0.0) for end in (np.fmin, np.fmax))
-    return bool(max(-low, high) < EXACT_INTEGERS)
-
-
-def _spell_gaps(cells: pl.Series) -> pl.Series:
-    return cells.str.to_lowercase().is_in(_NUMBER_GAPS)
+    return not any(abs(end) >= EXACT_INTEGERS for end in ends(numbers))
 
 
 def _cast(cells: pl.Series, mark: str | None) -> pl.Series:
@@ -58,119 +48,141 @@ def _cast(cells: pl.Series, mark: str | None) -> pl.Series:
     return cells.cast(pl.Float64, strict=False)
 
 
-def plain_floats(cells: pl.Series, mark: str | None) -> Array | None:
-    """Their values, if all are gaps or numbers as a program writes them."""
-    parsed = _cast(cells, mark)
-    if parsed.null_count() > cells.null_count():
-        unread = cells.filter(parsed.is_null())
-        if not _spell_gaps(unread.unique()).all():
-            return None
-    values = parsed.to_numpy()
-    return values if are_short(values) else None
+def _without_units(cells: pl.Series) -> pl.Series:
+    cells = cells.str.strip_chars().str.replace("−", "-", literal=True)
+    return cells.str.replace(rf"^([-+]?){_UNIT}\s?|\s?{_UNIT}$", "$1")
 
 
-def has_point(cells: pl.Series) -> bool:
-    return bool(cells.str.contains(".", literal=True).any())
-
-
-def plain_truths(cells: pl.Series) -> Array | None:
-    """Their values, if all are gaps or say yes or no."""
-    codes = encode(cells)
-    words = [(label or "").lower() for label in codes.labels[: len(_TRUTHS) + 1]]
-    if len(words) < len(codes.labels) or not {*_TRUTHS, *_NUMBER_GAPS}.issuperset(words):
-        return None
-    return np.array([float(_TRUTHS.get(word, "nan")) for word in words]).take(codes.ids)
-
-
-def row_by_row(columns: Sequence[pl.Series]) -> pl.Series:
-    """The cells of some columns, in the order that `Numbers` takes them."""
-    if not columns:
-        return pl.Series(dtype=pl.String)
-    order = np.arange(len(columns) * len(columns[0])).reshape(len(columns), -1).T.ravel()
-    return pl.concat([column.alias("") for column in columns]).gather(order)
+def _shown(cell: str) -> str:
+    return repr(cell if len(cell) <= 40 else cell[:40] + "...")
 
 
 def _fault(cell: str) -> str:
-    shown = repr(cell if len(cell) <= 40 else cell[:40] + "...")
     if is_number(cell):
-        return f"{shown} leaves the decimal mark in doubt; name it with --decimal or File(decimal=)"
-    return f"{shown} is not a number"
+        advice = "leaves the decimal mark in doubt; name it with --decimal or File(decimal=)"
+        return f"{_shown(cell)} {advice}"
+    return f"{_shown(cell)} is not a number; if it marks a gap, name it with --gaps or File(gaps=)"
 
 
 class Numbers:
     """Reads the numbers of one file, and settles on the way which mark is its decimal point."""
 
-    def __init__(self, decimal: str | None, presume_point: bool = True) -> None:
-        self.mark = decimal  # None until it is settled.
+    def __init__(self, file: File, presume_point: bool) -> None:
+        self.mark: str | None = file.decimal  # None until it is settled.
         self._presume_point = presume_point
-        self._has_thousands = decimal is not None
+        self._is_shown = False  # Whether a cell has shown the mark, which then is no presumption.
+        self._has_thousands = file.decimal is not None
+        self._gaps = [*_NUMBER_GAPS, *(str(gap).strip().lower() for gap in file.gaps or ())]
+        self.units: dict[str, str] = {}  # Of each column: a currency, "%" or "".
 
-    @property
-    def guess(self) -> str | None:
-        """The mark, or the one that is presumed until a cell shows otherwise."""
-        return self.mark or ("." if self._presume_point else None)
+    def filled(self, cells: Sequence[str]) -> list[str]:
+        return [cell for cell in cells if cell.lower() not in self._gaps]
 
-    def note_point(self) -> None:
-        """Once a point has been read as the decimal mark, the rest of the file must agree."""
-        self.mark = self.mark or "."
+    def are_numbers(self, cells: Sequence[str], truths: bool) -> bool:
+        """Whether at most half are text: a typo must be an error, not a reason to skip a column."""
+        cells = self.filled(cells)
+        count = sum(bool(is_number(x)) or (truths and x.lower() in _TRUTHS) for x in cells)
+        return 2 * count >= len(cells)
 
-    def learn(self, cells: pl.Series) -> None:
-        """1,5 and 1.234,5 show what a comma is; 1,234 does not."""
-        for mark, other in _OTHER_MARK.items():
-            marked = cells.filter(cells.str.contains(mark, literal=True))
-            if self._has_thousands or marked.is_empty():
-                continue
-            both = marked.str.contains(_grouped(f"[{other}]") + f"[{mark}][0-9]+$").any()
-            whole = f"(?:^[-+]?[0-9]*|{_grouped(_SPACERS)})"
-            fraction = marked.str.contains(f"{whole}[{mark}][0-9]+(?:[eE][-+]?[0-9]+)?$")
-            telling = both or (fraction & ~marked.str.contains(_grouped(f"[{mark}]") + "$")).any()
-            if self.mark is None and telling:
-                self.mark = mark
-            self._has_thousands |= bool(both) and self.mark == mark
+    def are_nearly_numbers(self, cells: Sequence[str]) -> bool:
+        cells = self.filled(cells)
+        return 3 * sum(bool(_is_nearly_number(cell)) for cell in cells) >= len(cells)
 
-    def _parse(self, cells: pl.Series) -> pl.Series:
-        decimal = self.mark or "."
-        spacer = f"(?:{_SPACERS}|[{_OTHER_MARK[decimal]}])" if self._has_thousands else _SPACERS
-        grouped = cells.str.contains(_grouped(spacer) + f"(?:[{decimal}][0-9]*)?$")
-        if grouped.any():
-            cells = cells.str.replace_all(spacer, "").zip_with(grouped, cells)
-        values = _cast(cells, decimal)
-        if self.guess is None:
-            return values.set(cells.str.contains(_grouped("[.]") + "$"), None)
-        return values
+    def _learn(self, cells: pl.Series) -> None:
+        """1,5 and 1.234,5 and 1.000.000 show what a comma is; 1,234 does not."""
+        marks = {}
+        cells = cells.filter(cells.str.contains("[.,]") & ~cells.str.contains(_IN_DOUBT))
+        for mark, other in _OTHER_MARK.items() if len(cells) else ():
+            both = f"^{_grouped(f'[{other}]')}(?:[{mark}][0-9]+|[{other}][0-9]{{3}})$"
+            fraction = f"^(?:[-+]?[0-9]*|{_grouped(_SPACERS)})[{mark}][0-9]+(?:[eE][-+]?[0-9]+)?$"
+            if (thousands := cells.str.contains(both).any()) or cells.str.contains(fraction).any():
+                marks[mark] = thousands
+        if len(marks) == 1 and self.mark in (None, *marks):
+            ((self.mark, thousands),) = marks.items()
+            self._is_shown, self._has_thousands = True, self._has_thousands or thousands
 
-    def _closely(self, cells: pl.Series, truths: Array | None) -> Array:
+    def survey(self, used: dict[str, Sequence[str]], others: list[Sequence[str]]) -> None:
+        """Learn the mark and the units from the first rows. In doubt, any column is evidence."""
+        for name, column in used.items():
+            if text := "".join(numbers := list(filter(is_number, column[:20]))):
+                unit, count = (Counter(re.findall(_UNIT, text)).most_common(1) or [("", 0)])[0]
+                self.units[name] = unit if 2 * count >= len(numbers) else ""
+        if self.mark is None:
+            cells = _without_units(pl.Series(list(chain(*[*used.values()][:50])), dtype=pl.String))
+            self._learn(cells)
+            if self.mark is None and cells.str.contains(_IN_DOUBT).any():
+                bare = ([re.sub(rf"\s?{_UNIT}\s?", "", x) for x in self.filled(y)] for y in others)
+                numeric = (column for column in bare if all(map(_is_well_formed, column)))
+                self._learn(pl.Series(list(chain(*numeric)), dtype=pl.String))
+
+    def parse(self, cells: pl.Series) -> pl.Series:
+        """Null where a cell is no number, or is in doubt."""
+        bare, decimal = _without_units(cells), self.mark or "."
+        # Beside 2,5 in its own column, 1.234 may be a slip; in a column of counts it is not.
+        is_whole = self._is_shown and not bare.str.contains(decimal, literal=True).any()
+        thousands = self._has_thousands or is_whole
+        spacer = f"(?:{_SPACERS}|[{_OTHER_MARK[decimal]}])" if thousands else _SPACERS
+        if (grouped := bare.str.contains(f"^{_grouped(spacer)}(?:[{decimal}][0-9]*)?$")).any():
+            bare = bare.str.replace_all(spacer, "").zip_with(grouped, bare)
+        if (percent := cells.str.contains("%", literal=True)).any():
+            bare = (bare + "e-2").zip_with(percent, bare)  # Dividing would round a second time.
+        values = _cast(bare, decimal)
+        is_presumed = self.mark or self._presume_point
+        return values if is_presumed else values.set(bare.str.contains(_IN_DOUBT), None)
+
+    def _closely(self, name: str, cells: pl.Series, truths: bool) -> pl.Series:
         codes = encode(cells)  # Each spelling is looked at once.
-        texts = codes.labels.str.strip_chars().str.replace("−", "-", literal=True)
-        spelled = texts if truths is None else texts.str.to_lowercase().replace(_TRUTHS)
-        self.learn(spelled)
-        values = self._parse(spelled)
+        texts = codes.labels.str.strip_chars()
+        lowered = texts.str.to_lowercase()
+        spelled = (lowered.replace(_TRUTHS) if truths else texts).set(
+            lowered.is_in(self._gaps), None
+        )
+        self._learn(_without_units(spelled))
+        values = self.parse(spelled)
 
-        def refuse(marked: pl.Series, problem: Callable[[str], str], where: Array = True) -> None:
+        def refuse(marked: pl.Series, problem: Callable[[str], str]) -> None:
             if marked.any():
-                for at in np.flatnonzero(marked.fill_null(False).to_numpy()[codes.ids] & where):
-                    raise CellError(problem(texts[int(codes.ids[at])]), int(at))
+                row = int(np.argmax(marked.fill_null(False).to_numpy()[codes.ids]))
+                raise CellError(problem(texts[int(codes.ids[row])]), row, name)
 
-        refuse(values.is_null() & ~_spell_gaps(texts), _fault)
-        if truths is not None:
-            refuse(texts.str.to_lowercase().is_in([*_TRUTHS]), _fault, ~truths)
+        refuse(values.is_null() & spelled.is_not_null(), _fault)
         is_long = values.abs() >= EXACT_INTEGERS
-        refuse(is_long & texts.str.contains("^[-+]?[0-9]+$"), lambda _: TOO_LONG)
-        return values.to_numpy()[codes.ids]
+        refuse(is_long & ~texts.str.contains("(?i)[en]|[.,][0-9]{1,2}$"), lambda _: TOO_LONG)
+        units = spelled.str.extract(f"({_UNIT})").fill_null("").set(values.fill_null(0) == 0, None)
+        if units.count():
+            unit = self.units.setdefault(name, units.drop_nulls()[0])
+            unlike = ~units.is_in([unit] if unit == "%" else [unit, ""])
+            refuse(unlike, lambda cell: f"{_shown(cell)} is not in the unit of the other cells")
+        return values.gather(codes.ids)
 
-    def read(self, cells: pl.Series, truths: Array | None) -> Array:
-        """Their values, with NaN for a gap. Only the cells marked in `truths` may say yes or no."""
-        values = plain_floats(cells, self.guess) if self.guess else None
-        values = self._closely(cells, truths) if values is None else values
-        if self.mark is None and has_point(cells):
-            self.note_point()
+    def _plainly(self, cells: pl.Series) -> pl.Series | None:
+        """Their values, if all are gaps or numbers as a program writes them."""
+        if not self.mark and not self._presume_point:
+            return None
+        if _cast(start := cells[:100], self.mark).count() * 2 < start.count():
+            return None
+        values = _cast(cells, self.mark)
+        if values.count() < cells.count():
+            unread = cells.filter(values.is_null()).unique()
+            if not unread.str.to_lowercase().is_in(self._gaps).all():
+                return None
+        return values if is_short(values) else None
+
+    def read(self, name: str, cells: pl.Series, truths: bool) -> pl.Series:
+        """A column's values, with null for a gap. With `truths`, cells may say yes or no."""
+        values = None if self.units.get(name) == "%" else self._plainly(cells)
+        values = self._closely(name, cells, truths) if values is None else values
+        if self.mark is None and cells.str.contains(".", literal=True).any():
+            self._learn(pointed := cells.filter(values.is_not_null()))
+            if pointed.str.contains(".", literal=True).any():
+                self.mark = "."  # Once a point has been read so, the rest of the file must agree.
         return values
 
 
-def cleaned(labels: pl.Series, are_keys: bool) -> pl.Series:
-    """A key spelled NA is a key (it may be Namibia); a category spelled so is a gap."""
-    if are_keys and labels.str.contains("^[!-&(-~](?:[ -~]*[!-~])?$").all():
-        return typed_if_all(labels + "")  # A copy: they point into the file's text, rows and all.
+def cleaned(labels: pl.Series, gaps: list[str]) -> pl.Series:
+    """Distinct labels, trimmed and typed, with null for the empty one and for these spellings."""
+    if not gaps and labels.str.contains("^[!-&(-~](?:[ -~]*[!-~])?$").all():
+        return typed_if_all(labels + "")  # A copy, or they would keep their whole column alive.
     labels = labels.str.replace(r"^'(\s*[=+\-@])", "$1")  # The guard against formulas.
     labels = labels.str.strip_chars().str.normalize("NFC")
-    return typed_if_all(one_spelling(labels.set(labels.is_in([""] if are_keys else _GAPS), None)))
+    return typed_if_all(one_spelling(labels.set(labels.is_in(["", *gaps]), None)))

@@ -1,162 +1,229 @@
 """What the readers of text share: which columns are wanted, and the tables that they make."""
 
-import math
-import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from suffstat._types import Array
-from suffstat.errors import CellError, InputError
+from suffstat.errors import CellError, InputError, SkippedRowsWarning, listing, warn
 from suffstat.io.files.file import File
-from suffstat.io.files.text import cells
-from suffstat.io.files.text.header import distinct
+from suffstat.io.files.fill_values import with_gaps
+from suffstat.io.files.text import cells, chunks
+from suffstat.io.files.text.totals import Totals
+from suffstat.io.memory.columns import choose_columns, list_lengths, warn_of_choice
+from suffstat.io.memory.frames import PolarsTable
 from suffstat.io.request import Name, Request
 from suffstat.io.tables import Table
+from suffstat.runtime.limits import EXACT_INTEGERS
 
 _BATCH_CELLS, _BATCH_BYTES, _BATCH_PARTS = 3 << 20, 48 << 20, 1 << 10
-_says_total = re.compile(r"\b(totals?|totale|sum|summe|gesamt|somme)\b|合計|合计", re.I).search
 
 
 class Part(NamedTuple):
-    """The rows of a piece of text."""
+    """The rows of a chunk of text."""
 
-    numbers: Array  # (rows, numeric columns)
-    texts: list[pl.Series]
+    columns: dict[str, pl.Series]  # Text, or numbers that are read already.
     line: Callable[[int], int]  # Of a row.
-    size: int = 0  # The bytes of that text, which long labels keep alive.
-    last_row: str = ""
+    size: int = 0  # The bytes of that text.
+    labelled_total: Callable[[], Array] | None = None  # Finds the rows that say "Total".
+
+
+def _distinct(header: list[str]) -> list[str]:
+    """The names, with a number added to each repeat."""
+    names: dict[str, None] = {}
+    taken = set(header)
+    for position, name in enumerate(header):
+        if name in names:
+            while name in taken:
+                name = f"{name}_{position}"
+            taken.add(name)
+        names[name] = None
+    return list(names)
+
+
+def spelled(cell: object) -> str:
+    """A value of a workbook or of JSON, as a text file would have it."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < EXACT_INTEGERS:
+        return str(int(cell))
+    return "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
 
 
 class Reading:
-    """The columns that a request takes from one file: `numeric` ones, and `others` as text."""
+    """The columns that a request takes from one file: `numeric` ones, `lists`, and text."""
 
     def __init__(
         self,
         file: File,
         request: Request,
         header: list[str],
-        sample: list[list[str]],
+        sample: Sequence[Sequence[object]],
         presume_point: bool = True,
+        has_totals: bool = False,
     ) -> None:
-        self.file, self.request, self.header = file, request, distinct(header)
+        self.file, self.request, self.header = file, request, _distinct(header)
+        self.numbers, kind = cells.Numbers(file, presume_point), request.kind
+        self._keys = {name: key for name, key in file.partition.items() if name not in header}
+        header, distinct = [*header, *self._keys], [*self.header, *self._keys]
+        texts = self._as_text(sample) | {name: [key or ""] for name, key in self._keys.items()}
         is_named = request.columns is not None or request.known.columns is not None
-        numeric = None if is_named else cells.numeric_columns(header, sample, request.kind)
-        self.names = request.resolve(header, numeric=numeric)
-        self.numeric = [str(name) for name in dict.fromkeys(self.names.numbers(request.kind))]
-        self.places: dict[Name, int] = {name: j for j, name in enumerate(self.numeric)}
-        labels, taken = self.names.labels(request.kind), set(self.numeric)
+        truths, numeric = kind == "truth" or request.mixed, None
+        if not is_named or request.mixed or has_totals:
+            found = zip(header, texts.values(), strict=True)
+            numeric = [name for name, x in found if self.numbers.are_numbers(x, truths)]
+        found_lists = zip(self.header, zip(*sample, strict=True), strict=False)
+        lists: dict[Name, object] = {
+            x: next(filter(None, y)) for x, y in found_lists if list in map(type, y)
+        }
+        self.names = choose_columns(request, header, numeric, lists)
+        self.lists = list_lengths(self.names, header)
+        self.numeric = [str(x) for x in dict.fromkeys(self.names.numbers(kind)) if x in texts]
+        labels, taken = self.names.labels(kind), {*self.numeric, *self.lists}
         if both := taken.intersection(labels):
             raise InputError(f"the column {both.pop()!r} cannot be both a label and a number")
-        self.others = [x for x in self.header if x in labels or (request.keep and x not in taken)]
-        self.numbers = cells.Numbers(file.decimal, presume_point)
-
-    def positions(self, names: list[str]) -> Array:
-        at = {name: j for j, name in enumerate(self.header)}
-        return np.array([at[name] for name in names], np.uint32)
-
-    def values(self, texts: pl.Series, places: Array, line: Callable[[int], int]) -> Array:
-        """The numbers in some cells, whose places count through the numeric columns row by row."""
-        width = len(self.numeric)
-        try:
-            return self.numbers.read(
-                texts, places % width == 0 if self.request.kind == "truth" else None
+        if not is_named:
+            unused = (x for x in distinct if x not in taken)
+            warn_of_choice(
+                request,
+                self.names,
+                (x for x in unused if self.numbers.are_nearly_numbers(texts[x])),
             )
+        # A total beside a rate shows only in a column that is not used.
+        self._witnesses = [x for x in numeric or () if has_totals and x not in taken and x]
+        taken |= {*self.names.used(kind), *self._witnesses}
+        self.wanted = [x for x in self.header if request.keep or x in taken]
+        self._totals, self._is_first = Totals(), True
+        self.survey(sample)
+
+    def _as_text(self, rows: Sequence[Sequence[object]]) -> dict[str, Sequence[str]]:
+        """By column. A stored number becomes 0: it says nothing of how the text is written."""
+        columns = zip(*rows, strict=True) if rows else [()] * len(self.header)
+        return {
+            name: [
+                x.strip() if type(x) is str else "0" if type(x) in (int, float) else spelled(x)
+                for x in column
+            ]
+            for name, column in zip(self.header, columns, strict=True)
+        }
+
+    def survey(self, rows: Sequence[Sequence[object]]) -> None:
+        texts = self._as_text(rows)
+        used = {name: texts.pop(name) for name in self.numeric if name in texts}
+        self.numbers.survey(used, list(texts.values()))
+
+    def _read(self, name: str, text: pl.Series, line: Callable[[int], int]) -> pl.Series:
+        is_value = name in (self.names.columns or ())
+        truths = self.request.mixed or (self.request.kind == "truth" and is_value)
+        try:
+            return self.numbers.read(name, text, truths)
         except CellError as error:
-            row, column = divmod(int(places[error.row]), width)
-            place = f"line {line(row)}, column {self.numeric[column]!r}"
-            raise InputError(f"{place}: {error.problem}") from None
+            units = "; if this row holds units, say --skip 1 or File(skip=1)"
+            advice = units * (self._is_first and error.row == 0 and not cells.is_number(text[0]))
+            raise InputError(
+                f"line {line(error.row)}, column {name!r}: {error.problem}{advice}"
+            ) from None
+
+    def column_of(
+        self, name: str, values: Sequence[object], line: Callable[[int], int]
+    ) -> pl.Series:
+        """Of Python's values. A stored number is exact as it is; only text has a mark to settle."""
+        if name not in self.numeric:
+            texts = [x if x is None or type(x) is str else spelled(x) for x in values]
+            return pl.Series(texts, dtype=pl.String)
+        if {*map(type, values)} <= {float, type(None)}:
+            return pl.Series(values, dtype=pl.Float64)
+        texts = [None if type(x) is float else spelled(x) for x in values]
+        stored = pl.Series([x if type(x) is float else None for x in values], dtype=pl.Float64)
+        return stored.zip_with(stored.is_not_null(), self._read(name, pl.Series(texts), line))
+
+    def _table(self, part: Part) -> "TextTable":
+        n_rows = len(next(iter(part.columns.values())))
+        columns = part.columns | {
+            name: pl.Series([key], dtype=pl.String).new_from_index(0, n_rows)
+            for name, key in self._keys.items()
+        }
+        for name in self.numeric:
+            if (column := columns[name]).dtype == pl.String:
+                column = self._read(name, column, part.line)
+            columns[name] = with_gaps(column, self.file)
+        if part.labelled_total and n_rows and not self.request.keep:
+            numbers = [columns[name] for name in self.numeric]
+            numbers += [self.numbers.parse(columns[name]) for name in self._witnesses]
+            if numbers:  # Searching all of a long file would take a third as long as reading it.
+                search = self._totals.stands_out(numbers) or part.size < chunks.CHUNK_BYTES
+                self._totals.add(
+                    numbers, part.labelled_total() if search else np.empty(0), part.line
+                )
+        self._is_first &= n_rows == 0
+        return TextTable([(self, Part(columns, part.line, part.size))], set())
 
     def tables(self, parts: Iterable[Part]) -> Iterator["TextTable"]:
-        """A spreadsheet's last row of totals is refused: it would pass for one huge observation."""
-        total, last = 0.0, None
-        for part in parts:
-            if part.numbers.size and not self.request.keep:
-                with np.errstate(all="ignore"):
-                    column = part.numbers[:, 0]
-                    total += plain if math.isfinite(plain := column.sum()) else np.nansum(column)
-                last = part
-            yield TextTable([(self, part)])
-        if last and _says_total(last.last_row):
-            value = last.numbers[-1, 0]
-            if value and math.isclose(value, total / 2, rel_tol=1e-3):
-                line = last.line(len(last.numbers) - 1)
-                raise InputError(
-                    f"line {line}: this row holds the totals of those above; remove it"
-                )
+        """One for each part, or one with no rows."""
+        parts = iter(parts)
+        types = {x: pl.List(pl.Float64) if x in self.lists else pl.String for x in self.wanted}
+        empty = Part({name: pl.Series(dtype=kind) for name, kind in types.items()}, int)
+        yield from map(self._table, chain([next(parts, empty)], parts))
+        self._totals.check()
 
 
-class TextTable(Table):
+class TextTable(PolarsTable):
     """Parts of files that have the same columns, end to end."""
 
-    def __init__(self, parts: list[tuple[Reading, Part]]) -> None:
-        self._parts, self._reading = parts, parts[0][0]
-        self._starts = [0, *accumulate(len(part.numbers) for _, part in parts)]
-        self.names = self._reading.names
-        self.n_rows, self.width = self._starts[-1], len(self.names.columns or ())
+    def __init__(self, parts: list[tuple[Reading, Part]], told: set[str]) -> None:
+        self._parts, self._reading, self._told = parts, parts[0][0], told
+        frame = pl.concat([pl.DataFrame(part.columns) for _, part in parts], rechunk=False)
+        super().__init__(frame, self._reading.request.kind, self._reading.names)
 
     @property
     def fill(self) -> float:
         """The share of a batch that this makes."""
-        count = self.n_rows * (len(self._reading.numeric) + len(self._reading.others))
-        size = sum(part.size for _, part in self._parts)
+        count, size = self.n_rows * self._frame.width, sum(part.size for _, part in self._parts)
         return max(count / _BATCH_CELLS, size / _BATCH_BYTES, len(self._parts) / _BATCH_PARTS)
 
     def is_like(self, other: "TextTable") -> bool:
-        return self.names == other.names and self._reading.header == other._reading.header
+        mine, theirs = ((x.names, x._frame.columns, x._reading.file.gaps) for x in (self, other))
+        return mine == theirs
 
     def place(self, row: int) -> str:
-        at = bisect_right(self._starts, row) - 1
-        reading, part = self._parts[at]
-        return f"{reading.file}, line {part.line(row - self._starts[at])}"
-
-    @cached_property
-    def _numbers(self) -> Array:
-        return np.concatenate([part.numbers for _, part in self._parts])
-
-    @cached_property
-    def _texts(self) -> dict[Name | None, pl.Series]:
-        columns = zip(*(part.texts for _, part in self._parts), strict=True)
-        return dict(zip(self._reading.others, map(pl.concat, columns), strict=True))
-
-    def __getitem__(self, block: tuple[slice, slice]) -> Array:
-        return np.ascontiguousarray(self._numbers[:, : self.width][block])
-
-    def numbers(self, name: Name, rows: slice) -> Array:
-        return np.ascontiguousarray(self._numbers[rows, self._reading.places[name]])
-
-    def labels(self, name: Name | None, rows: slice) -> pl.Series:
-        return self._texts[name][rows]
+        lengths = (len(next(iter(part.columns.values()))) for _, part in self._parts)
+        starts = [0, *accumulate(lengths)]
+        reading, part = self._parts[at := bisect_right(starts, row) - 1]
+        return f"{reading.file}, line {part.line(row - starts[at])}"
 
     def original(self, rows: slice) -> pl.DataFrame:
-        return pl.DataFrame(
-            {
-                name: self.labels(name, rows)
-                if name in self._texts
-                else pl.Series(self.numbers(name, rows), nan_to_null=True)
-                for name in self._reading.header
-            }
-        )
+        columns = super().original(rows).get_columns()
+        return pl.DataFrame([x.fill_nan(None) if x.dtype.is_float() else x for x in columns])
 
     def cleaned(self, labels: pl.Series, are_keys: bool) -> pl.Series:
-        return cells.cleaned(labels, are_keys)
+        """A key spelled NA is a key (it may be Namibia); a category spelled so is a gap."""
+        file, request = self._reading.file, self._reading.request
+        if are_keys or file.gaps is not None:
+            return cells.cleaned(labels, [] if are_keys else list(map(spelled, file.gaps or ())))
+        found = labels.filter(labels.str.strip_chars().is_in(cells.GAPS))
+        if request.kind == "label" and (new := {*found} - self._told):
+            self._told |= new
+            warn(
+                f"{file}: took {listing(sorted(new))} as a gap; for a category so spelled, say "
+                "--no-gaps or File(gaps=[])",
+                SkippedRowsWarning,
+            )
+        return cells.cleaned(labels, cells.GAPS)
 
 
 def batched(tables: Iterable[Table]) -> Iterator[Table]:
-    """Text is parsed fastest in small pieces, but each table has a cost for each of its groups.
+    """Text is parsed fastest in small chunks, but each table has a cost for each of its groups.
 
     The first stays small all the same, for a caller that wants no more.
     """
     waiting: list[TextTable] = []
+    told: set[str] = set()  # The spellings of gaps that this call has warned of.
 
     def flush() -> Iterator[Table]:
         if waiting:
-            joined = TextTable([part for table in waiting for part in table._parts])
+            joined = TextTable([part for table in waiting for part in table._parts], told)
             waiting.clear()
             yield joined
 

@@ -14,7 +14,7 @@ from catalogue import same_tables
 from helpers import B, close
 
 import suffstat as ss
-from suffstat.io import batches
+from suffstat.io import batching
 from suffstat.io.memory import lazy_frames
 
 FRAME = pl.DataFrame(
@@ -79,7 +79,7 @@ def test_every_source_gives_the_same_model(source, tmp_path, monkeypatch):
 
 
 def test_a_long_frame_is_read_in_blocks(monkeypatch):
-    monkeypatch.setattr(batches, "_BATCH_CELLS", 512)
+    monkeypatch.setattr(batching, "_BATCH_CELLS", 512)
     rows = np.random.default_rng(0).normal(size=(2000, 2))
     frame, weights, by = pl.DataFrame(rows), np.arange(2000) % 3, np.arange(2000) // 700
     model, plain = (ss.Gaussian().fit(x, weights=weights, by=by) for x in (frame, rows))

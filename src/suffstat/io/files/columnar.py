@@ -104,8 +104,10 @@ def read_arrow(path: str, file: File, request: Request) -> Iterator[Table]:
     with _readable("Arrow"), open(path, "rb") as stream:
         if stream.read(6) == b"ARROW1":
             scan = pl.scan_ipc(os.path.abspath(path), glob=False, hive_partitioning=False)
+        elif (whole := Path(path).read_bytes()).endswith(b"\xff" * 4 + bytes(4)):
+            scan = pl.read_ipc_stream(whole).lazy()
         else:
-            scan = pl.read_ipc_stream(Path(path).read_bytes()).lazy()
+            raise InputError("this is not a whole Arrow file")
         yield from _scanned(scan, file, request)
 
 

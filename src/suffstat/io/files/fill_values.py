@@ -16,7 +16,7 @@ from suffstat.io.tables import Table
 _NINES = [float("9" * whole + "." + "9" * part) for whole in range(2, 10) for part in range(5)]
 _FILLS = [-9.99, float(np.finfo(np.float32).min), 9.96921e36]  # The last are GDAL's and netCDF's.
 _FILLS += [*(-x for x in _NINES), *(x for x in _NINES if x >= 999)]
-_FILLS += [single for x in _FILLS if (single := float(np.float32(x))) % 10]
+_FILLS += [single for x in _FILLS if (single := float(np.float32(x))) % 1000]  # Not 1e8.
 
 
 def ends(column: pl.Series) -> list[float]:

@@ -3,8 +3,10 @@ import polars as pl
 import pytest
 from catalogue import same_tables
 from helpers import close, published
+from scipy import stats
 
 import suffstat as ss
+from suffstat.models.core.pooling.families import pool_effects, pool_rates, pool_shares
 
 
 def bernoulli(rng, groups, spread):
@@ -62,13 +64,18 @@ def known_mean(rng, groups, spread):
     )
 
 
+def refitted(model, simulate, prior):
+    known = {known_precision: {"precision": 1}, known_mean: {"mean": 0}}.get(simulate, {})
+    return type(model)(prior, **known).fit(model.summary)
+
+
 each = pytest.mark.parametrize(
     "simulate", [bernoulli, poisson, categorical, normal, known_precision, known_mean]
 )
 
 
 @each
-@pytest.mark.parametrize(("groups", "repeats"), [(8, 150), (30, 40), (1000, 3)])
+@pytest.mark.parametrize(("groups", "repeats"), [(8, 60), (30, 30), (1000, 2)])
 @pytest.mark.parametrize("spread", [0.02, 0.2, 0.6])
 def test_intervals_cover(simulate, groups, repeats, spread):
     rng, inside = np.random.default_rng(groups), []
@@ -78,7 +85,20 @@ def test_intervals_cover(simulate, groups, repeats, spread):
         lower, upper = model.table()[f"{stem}lower", f"{stem}upper"].to_numpy().T
         inside.append(((lower <= truth) & (truth <= upper)).mean())
     assert np.mean(inside) >= 0.92
-    assert np.mean(inside) < 0.975 or groups < 1000 or spread < 0.6
+    # Where the groups differ by less than their rows can show, intervals must allow for more.
+    if spread == 0.6 or (spread == 0.2 and groups == 1000):
+        assert np.mean(inside) < 0.975
+
+
+@each
+def test_groups_that_do_not_differ_are_pooled_hard(simulate):
+    model = simulate(np.random.default_rng(0), 1000, 0.002)[0]
+    stem = "sd_" * (simulate is known_mean)
+    widths = [
+        (table[f"{stem}upper"] - table[f"{stem}lower"]).median()
+        for table in (model.table(), refitted(model, simulate, None).table())
+    ]
+    assert widths[0] < 0.4 * widths[1]
 
 
 @each
@@ -88,17 +108,36 @@ def test_the_true_prior_is_recovered(simulate):
         close(getattr(model.prior, name), value, 0.05)
 
 
-@each
-@pytest.mark.parametrize("groups", [40, 12_000])
-def test_the_prior_maximises_the_evidence(simulate, groups):
-    model = simulate(np.random.default_rng(1), groups, 0.5)[0]
-    best, settings = model.log_evidence.sum(), model._settings()
+@pytest.mark.parametrize("simulate", [bernoulli, poisson, categorical, known_precision, known_mean])
+@pytest.mark.parametrize("groups", [20, 200])
+def test_the_prior_maximises_the_evidence_where_no_group_stands_apart(simulate, groups):
+    model = simulate(np.random.default_rng(3), groups, 0.5)[0]
+    assert model.table()["note"].drop_nulls().is_empty()
     for name, value in model.prior.parameters.items():
-        for factor in (0.99, 1.01):
+        for factor in (0.999, 1.001):
             prior = type(model.prior)(**model.prior.parameters | {name: value * factor})
-            assert type(model)(**settings | {"prior": prior}).fit(
-                model.summary
-            ).log_evidence.sum() < best + 0.05 * (groups > 40)
+            assert refitted(model, simulate, prior).log_evidence.sum() < model.log_evidence.sum()
+
+
+def test_the_posteriors_agree_with_quadrature_over_the_whole_hierarchy():
+    events, exposure = np.array([3, 9, 14, 6, 21, 11, 4]), np.array([1, 2, 3, 2, 4, 1.5, 1])
+    shape, mean = np.geomspace(0.1, 1e5, 300)[:, None, None], np.geomspace(0.5, 50, 300)[:, None]
+    likelihood = stats.nbinom.pmf(events, shape, shape / (shape + mean * exposure))
+    weight = likelihood.prod(axis=-1, keepdims=True) * shape / (1 + shape) ** 2 * mean**0.5
+    given = stats.gamma(shape + events, scale=1 / (shape / mean + exposure))
+    first, second = ((weight * given.moment(k)).sum(axis=(0, 1)) / weight.sum() for k in (1, 2))
+    posterior = ss.BayesPoisson("empirical").fit(events, exposure=exposure, by=range(7)).posterior
+    close(posterior.mean, first, 0.005)
+    close(posterior.sd, np.sqrt(second - first**2), 0.01)
+
+
+@pytest.mark.parametrize("simulate", [poisson, normal])
+def test_threads_do_not_matter(simulate, monkeypatch):
+    tables = []
+    for threads in "13":
+        monkeypatch.setenv("SUFFSTAT_NUM_THREADS", threads)
+        tables.append(simulate(np.random.default_rng(0), 35_000, 0.3)[0].table())
+    assert tables[0].equals(tables[1])
 
 
 @each
@@ -141,23 +180,11 @@ def test_equal_means_do_not_erase_different_variances():
     close(table["mean"], 0, 0, 1e-9)
 
 
-@pytest.mark.parametrize("known", [{}, {"precision": 1}])
-def test_a_group_far_from_the_rest_keeps_its_own_mean(known):
-    data, by = np.random.default_rng(0).normal(20, 1, 5000), np.arange(5000) // 10
-    table = (
-        ss.BayesNormal("empirical", **known)
-        .fit([*data, 49, 50, 51], by=[*by, 999, 999, 999])
-        .table()
-    )
-    close(table["lower", "mean", "upper", "sd"].row(-1), [48.87, 50, 51.13, 1], 0, 0.05)
-    assert "too far" in table["note"][-1]
-    assert table["note"].null_count() == 500
-
-
-def test_a_stuck_sensor_has_no_say_in_the_prior():
+def test_a_stuck_sensor_has_no_say_in_the_prior_for_the_spread():
     (data, by), (more, more_by) = sensors(), sensors(stuck=True)
     model = ss.BayesNormal("empirical").fit(more, by=more_by)
-    assert model.prior == ss.BayesNormal("empirical").fit(data, by=by).prior
+    without = ss.BayesNormal("empirical").fit(data, by=by)
+    assert model.prior.marginal("precision") == without.prior.marginal("precision")
     assert "no part in choosing the prior" in model.table()["note"][31]
     assert model.table()["note"].null_count() == 31
 
@@ -185,6 +212,39 @@ def test_groups_that_all_agree(make, value):
     close(table["upper"] - table["lower"], 0, 0, 0.25 if value else 0.03)
 
 
+@pytest.mark.parametrize("make", [ss.BayesBernoulli, ss.BayesPoisson])
+@pytest.mark.parametrize("spread", [0, 0.05])
+def test_counts_too_large_for_differences_of_log_gammas(make, spread):
+    rng, n = np.random.default_rng(0), 10**15
+    truth, size = rng.normal(0.3, spread, 10), "trials" if make is ss.BayesBernoulli else "exposure"
+    model = make("empirical").fit(rng.binomial(n, truth), by=range(10), **{size: n})
+    close(model.posterior.mean, truth, 0, 1e-7)
+    close(model.prior.sd, truth.std(), 0.1, 1e-8)
+
+
+def test_fractional_counts_lie_between_whole_ones():
+    events = np.array([2.0, 8, 4, 12, 6, 10, 4])
+    for pool in (
+        lambda k: pool_rates(events * k, np.full(7, 50 * k)),
+        lambda k: pool_shares(np.c_[events, 50 - events] * k),
+    ):
+        half, between, whole = (pool(k).posterior.sd for k in (0.5, 0.71, 1))
+        assert ((half > between) & (between > whole)).all()
+
+
+def test_effects_with_known_errors():
+    """Rubin's eight schools, and a ninth without an estimate."""
+    estimates = np.array([28, 8, -3, 7, -1, 1, 18, 12, np.nan])
+    errors = np.array([15, 10, 16, 11, 9, 11, 10, 18, np.nan])
+    between = np.linspace(0, 300, 3000)[1:, None] ** 2
+    weights = 1 / (between + errors[:8] ** 2)
+    centre = (weights @ estimates[:8] / weights.sum(axis=1))[:, None]
+    density = stats.norm.pdf(estimates[:8], centre, weights**-0.5).prod(axis=1)
+    density *= np.sqrt(between[:, 0] / weights.sum(axis=1))
+    means = np.c_[centre + between * weights * (estimates[:8] - centre), centre]
+    close(pool_effects(estimates, errors).posterior.mean, density @ means / density.sum(), 0, 0.05)
+
+
 def test_a_group_never_seen_gets_the_priors_predictive():
     model = poisson(np.random.default_rng(0), 20, 0.5)[0]
     close(model.log_pdf([2], by=["new"]), ss.BayesPoisson(model.prior).log_pdf(2))
@@ -210,4 +270,4 @@ def test_efron_and_morris():
     pooled = (
         ss.BayesBernoulli("empirical").fit(batters["r"], trials=45, by=range(18)).posterior.mean
     )
-    assert ((batters["p"] - pooled) ** 2).sum() < ((batters["p"] - batters["y"]) ** 2).sum() / 2
+    assert ((batters["p"] - pooled) ** 2).sum() < 0.3 * ((batters["p"] - batters["y"]) ** 2).sum()

@@ -1,96 +1,88 @@
-"""Pooling rates: a Gamma prior of shape exp(t) about a mean rate.
+"""Pooling rates: a Gamma prior of shape exp(t), whose mean is the location.
 
 A precision is a rate too, with n/2 for the events and half the squares for the exposure.
 """
 
-from collections.abc import Callable
-from typing import Any, Self
-
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.distributions.gamma import Gamma
-from suffstat.models.core.pooling.profile import (
-    LEAST_CONCENTRATION,
-    MOST_STEPS,
-    Mixture,
-    Point,
-    Profile,
-    by_blocks,
-    moments,
-    total,
-)
-
-Evidence = Callable[[Gamma, Array, Array], Array]
+from suffstat.models.core.pooling.groups import BROADER, LEAST_SHAPE, Groups, Location
+from suffstat.special.log_gamma import deviance, log_growth, stirling_error
 
 
-def of_counts(prior: Gamma, events: Array, exposure: Array) -> Array:
-    return prior.predictive_count().over(exposure)._log_mass_below_peak(events)
+def log_width(shape: Array, events: Array) -> Array:
+    """ln Γ(shape + events) − ln Γ(shape), less the terms x ln x − x that would cancel."""
+    return stirling_error(shape + events) - stirling_error(shape) - log_growth(shape, events) / 2
 
 
-def of_squares(prior: Gamma, events: Array, exposure: Array) -> Array:
-    return prior._log_evidence_of(2 * events, 2 * exposure)
+def gamma_evidence(shape: Array, rate: Array, events: Array, exposure: Array) -> Array:
+    """ln[Γ(a + x) bᵃ / (Γ(a) (b + e)ᵃ⁺ˣ)], less the greatest log likelihood, x ln(x/e) − x."""
+    mean = (shape + events) / (rate + exposure)
+    misfit = deviance(shape, rate * mean) + deviance(events, exposure * mean)
+    return log_width(shape, events) - misfit
 
 
-def rate_slopes(shape: float, mean: float, events: Array, exposure: Array) -> tuple[Array, Array]:
-    """The evidence's slope along ln(mean), and minus its curvature."""
-    expected = mean * exposure
-    kept = shape / (shape + expected)
-    return kept @ (events - expected), (kept * kept) @ (expected * (1 + events / shape))
+def distance(events: Array, expected: Array) -> Array:
+    """About the relative variance of the Gamma prior that best explains these events."""
+    ratio = (events + 0.5) / (expected + 0.5)
+    return 2 * (ratio - 1 - np.log(ratio))
 
 
-class Rates(Profile):
-    def __init__(self, events: Array, exposure: Array, evidence: Evidence) -> None:
-        super().__init__()
-        self.data, self._evidence = (events, exposure), evidence
-        self.bounds = np.log(LEAST_CONCENTRATION), np.log(max(events.sum(), 2.0))
-        self._unseen = 0.5 * (not events.any())  # Half an event keeps the mean from being 0.
+def shape_hyperprior(log_shape: Array) -> Array:
+    """The log density of ln(shape), where 1 / (1 + shape) is uniform."""
+    return log_shape - 2 * np.logaddexp(0, log_shape)
 
-    def _of(self, *data: Array) -> Self:
-        return type(self)(data[0], data[1], self._evidence)
 
-    def _point(self, t: float, start: Any) -> Point:
+class Rates(Groups):
+    """The data is (events, exposure). Slopes are along the log of the location."""
+
+    own_events = 0.5  # Jeffreys's prior, as with prior=None.
+
+    def _overall(self) -> Array:
+        return (self.totals[0] + 0.5) / self.totals[1]
+
+    def start(self) -> Array:
+        events, exposure = self.data
+        return np.median((events + 0.5) / (exposure + 0.5 / self._overall()), keepdims=True)
+
+    def limits(self) -> tuple[float, float]:
+        return np.log(LEAST_SHAPE), np.log(self.totals[0] + 1)
+
+    def log_hyperprior(self, t: Array) -> Array:
+        return shape_hyperprior(t)
+
+    def log_evidence(self, t: Array, location: Array) -> Array:
+        shape = np.exp(t)
+        return gamma_evidence(shape, shape / location[0], *self.data)
+
+    def broad(self, t: Array, location: Array) -> Array:
+        events, expected = self.data[0], location[0] * self.data[1]
+        return -np.log(BROADER * (np.exp(-t) + 1 / expected) + distance(events, expected))
+
+    def slopes(self, t: Array, location: Array) -> tuple[Array, Array]:
+        shape, events, expected = np.exp(t), self.data[0], location * self.data[1]
+        pull = shape / (shape + expected)
+        return pull * (events - expected), pull * pull * expected * (1 + events / shape)
+
+    def step(self, location: Array, slope: Array, bend: Array, with_prior: bool) -> Location:
+        # Half an event, which fades far above the overall rate so that the posterior is proper.
+        half = 0.5 * (with_prior or self.totals[0] == 0)
+        fade = location / (location + 10 * self._overall())
+        slope, bend = slope + half * (1 - fade), bend + half * fade * (1 - fade)
+        location = location * np.exp(np.clip(slope / bend, -1, 1))
+        log_volume = half * np.log(fade) - np.log(bend) / 2
+        return Location(location, 1 / bend, log_volume[0], slope * slope / bend)
+
+    def moments(self, t: Array, location: Location) -> tuple[Array, Array]:
         shape, (events, exposure) = np.exp(t), self.data
-        mean = (events.sum() + 0.5) / exposure.sum() if start is None else start
-        for _ in range(MOST_STEPS):
-            slope, bend = total(
-                lambda *data, mean=mean: rate_slopes(shape, mean, *data), *self.data
-            )
-            step = (slope + min(self._unseen, shape)) / bend
-            mean *= np.exp(np.clip(step, -2, 2))
-            if bend * step**2 < self._settled:
-                break
-        prior = Gamma.unchecked(shape=shape, rate=shape / mean)
-        evidence = total(lambda *data: self._evidence(prior, *data).sum(), *self.data)
-        return Point(t, float(evidence), -np.log(bend) / 2, mean, 1 / bend)
+        rate = shape / location.value + exposure
+        mean, pull = (shape + events) / rate, shape / location.value / rate
+        return mean, mean * mean * (1 / (shape + events) + pull * pull * location.variance)
+
+    def own_moments(self) -> tuple[Array, Array]:
+        mean = (self.data[:1] + self.own_events) / self.data[1]
+        return mean, mean / self.data[1]
 
 
-def prior_at(point: Point) -> Gamma:
-    return Gamma.unchecked(shape=np.exp(point.t), rate=np.exp(point.t) / point.location)
-
-
-def matched_rates(mixture: Mixture, events: Array, exposure: Array) -> Gamma:
-    """Each group's posterior. Rates are scaled first, so that their squares cannot overflow."""
-    unit = mixture[0][1].location
-
-    def matched(events: Array, exposure: Array) -> Array:
-        def given(point: Point) -> tuple[Array, Array]:
-            shape = np.exp(point.t)
-            rate = shape / point.location + exposure
-            mean, pull = (shape + events) / (rate * unit), shape / point.location / rate
-            return mean, mean * mean * (1 / (shape + events) + pull * pull * point.variance)
-
-        mean, variance = moments(mixture, given)
-        return np.array([mean * mean / variance, mean / variance / unit])
-
-    shape, rate = np.concatenate(by_blocks(matched, events, exposure), axis=1)
-    return Gamma.unchecked(shape=shape, rate=rate)
-
-
-def pool_rates(
-    events: Array, exposure: Array, used: Array, evidence: Evidence
-) -> tuple[Gamma, Gamma]:
-    """The prior that the `used` groups choose, and every group's posterior."""
-    profile = Rates(events[used], exposure[used], evidence)
-    peak = profile.peak()
-    return prior_at(peak), matched_rates(profile.mixture(peak), events, exposure)
+class Precisions(Rates):
+    own_events = 0.0

@@ -1,83 +1,111 @@
-"""Pooling probabilities: a Dirichlet prior of concentration exp(t) about mean shares."""
-
-from typing import Any, Self
+"""Pooling probabilities: a Dirichlet prior of concentration exp(t), whose mean is the location."""
 
 import numpy as np
-from scipy.special import digamma
+from scipy.special import digamma, softmax
 
 from suffstat._types import Array
-from suffstat.keys.codes import distinct_rows
-from suffstat.models.core.pooling.profile import (
-    LEAST_CONCENTRATION,
-    MOST_STEPS,
-    Point,
-    Profile,
-    by_blocks,
-    moments,
-    need_groups,
-    total,
-)
-from suffstat.special.log_gamma import log_sequence, others, row_sums
+from suffstat.models.core.pooling import hierarchy
+from suffstat.models.core.pooling.groups import BROADER, LEAST_SHAPE, Groups, Location
+from suffstat.models.core.pooling.rates import distance, gamma_evidence, log_width, shape_hyperprior
+from suffstat.special.log_gamma import others
 
 
-class Shares(Profile):
-    def __init__(self, counts: Array, copies: Array) -> None:
-        super().__init__()
-        self.data, self._sums = (counts, copies), copies @ counts
-        self.bounds = np.log(LEAST_CONCENTRATION), np.log(max(self._sums.sum(), 2.0))
-        self._unseen = 0.5 * (self._sums == 0)  # Half a count keeps such a share from being 0.
-
-    def _of(self, *data: Array) -> Self:
-        return type(self)(*data)
-
-    def _point(self, t: float, start: Any) -> Point:
-        size = np.exp(t)
-        shares = (self._sums + 0.5) / (self._sums + 0.5).sum() if start is None else start
-
-        def slopes(counts: Array, copies: Array) -> Array:
-            alpha = size * shares
-            after = alpha + counts
-            # Newton's steps need only a rough trigamma: 1/x² + 1/(x + ½).
-            squares = (alpha + after) / (alpha * after) ** 2
-            bend = counts * (squares + 1 / ((alpha + 0.5) * (after + 0.5)))
-            return np.array(
-                [size * copies @ (digamma(after) - digamma(alpha)), size * size * copies @ bend]
-            )
-
-        for _ in range(MOST_STEPS):
-            slope, bend = total(slopes, *self.data) + self._unseen / np.array([shares, shares**2])
-            step = (slope - (slope / bend).sum() / (1 / bend).sum()) / bend
-            shares = np.maximum(shares + step, shares / 4)
-            shares = shares / shares.sum()
-            if bend @ step**2 < self._settled:
-                break
-        evidence = total(
-            lambda counts, copies: copies @ log_sequence(size * shares, counts), *self.data
-        )
-        volume = -(np.log(bend).sum() + np.log((1 / bend).sum())) / 2
-        return Point(t, float(evidence), volume, shares, others(1 / bend) / (1 / bend).sum() / bend)
+def rest(shares: Array) -> Array:
+    """For each category, the sum of the others; 1 − share would round a rare event away."""
+    return others(shares.T).T
 
 
-def pool_shares(counts: Array) -> tuple[Array, Array]:
-    """The prior's concentrations (k,), and each posterior's (groups, k)."""
-    need_groups(int((row_sums(counts) > 1).sum()), "of more than one row")
-    ids, firsts = distinct_rows(*counts.T)
-    profile = Shares(counts[firsts], np.bincount(ids).astype(np.float64))
-    peak = profile.peak()
-    mixture = profile.mixture(peak)
+class Shares(Groups):
+    """The data is the counts, a row for each category."""
 
-    def matched(counts: Array) -> Array:
-        n, rest = row_sums(counts)[:, None], others(counts)
+    def _counts(self) -> tuple[Array, Array]:
+        return self.data[:, None], self.data.sum(axis=0)
 
-        def given(point: Point) -> tuple[Array, Array]:
-            size = np.exp(point.t)
-            each = 1 / (size + n)
-            mean = (size * point.location + counts) * each
-            within = mean * (size * others(point.location) + rest) * (each / (size + n + 1))
-            return mean, within + (size * each) ** 2 * point.variance
+    def _overall(self) -> Array:
+        return (self.totals + 0.5) / (self.totals + 0.5).sum()
 
-        mean, variance = moments(mixture, given)
-        size = row_sums(mean * others(mean)) / row_sums(variance) - 1
-        return mean * np.fmax(size[:, None], n + LEAST_CONCENTRATION)
+    def start(self) -> Array:
+        middle = np.median((self.data + self._overall()[:, None]) / (self._counts()[1] + 1), axis=1)
+        return middle / middle.sum()
 
-    return np.exp(peak.t) * peak.location, np.concatenate(by_blocks(matched, counts[firsts]))[ids]
+    def _log_shape(self, t: Array | float) -> Array:
+        """What stands for a Gamma's shape: with two categories, the precision of the log odds."""
+        return t + np.log(self._overall() @ rest(self._overall()) / 2)
+
+    def limits(self) -> tuple[float, float]:
+        return np.log(LEAST_SHAPE) - self._log_shape(0.0), np.log(self.totals.sum() + 1)
+
+    def log_hyperprior(self, t: Array) -> Array:
+        return shape_hyperprior(self._log_shape(t))
+
+    def log_evidence(self, t: Array, location: Array) -> Array:
+        """That of a rate for each category, over that of their total."""
+        size, (counts, n) = np.exp(t), self._counts()
+        return gamma_evidence(size * location, size, counts, n).sum(axis=0) - log_width(size, n)
+
+    def broad(self, t: Array, location: Array) -> Array:
+        counts, n = self._counts()
+        far = (location * distance(counts, n * location)).sum(axis=0) / (len(counts) - 1)
+        return -np.log(BROADER * (np.exp(-t) + 1 / n) + far)
+
+    def slopes(self, t: Array, location: Array) -> tuple[Array, Array]:
+        size, counts = np.exp(t), self.data[:, None]
+        before = size * location
+        after = before + counts
+        # The curvature needs only a rough trigamma: 1/x² + 1/(x + ½).
+        bend = (before + after) / (before * after) ** 2 + 1 / ((before + 0.5) * (after + 0.5))
+        return size * (digamma(after) - digamma(before)), size * size * counts * bend
+
+    def step(self, location: Array, slope: Array, bend: Array, with_prior: bool) -> Location:
+        # The location's flat prior acts as one count of each category.
+        one = (with_prior | (self.totals == 0))[:, None, None]
+        slope, free = slope + one / location, 1 / (bend + one / location**2)
+        all_free = free.sum(axis=0)
+        step = free * (slope - (free * slope).sum(axis=0) / all_free)  # The shares still sum to 1.
+        location = np.maximum(location + step, location / 4)
+        location = location / location.sum(axis=0)
+        log_volume = (np.log(free).sum(axis=0) - np.log(all_free)) / 2
+        return Location(location, free * rest(free) / all_free, log_volume, step * step / free)
+
+    def moments(self, t: Array, location: Location) -> tuple[Array, Array]:
+        size, (counts, n) = np.exp(t), self._counts()
+        mean = (size * location.value + counts) / (size + n)
+        variance = mean * rest(mean) / (size + n + 1)
+        return mean, variance + (size / (size + n)) ** 2 * location.variance
+
+    def own_moments(self) -> tuple[Array, Array]:
+        n = self._counts()[1]
+        mean = (self.data + 1 / len(self.data)) / (n + 1)
+        return mean, mean * rest(mean) / (n + 2)
+
+
+def _extra_variance(bulk: hierarchy.Bulk) -> Array:
+    """What each category adds to 1 / concentration, where it may vary more than the rest.
+
+    Each is taken against all the others, at concentrations from the bulk's down to the least.
+    """
+    t = np.linspace(bulk.t, bulk.sample.limits()[0], 30)[:, None]
+    size, share = np.exp(t), bulk.location[:, None, None]
+
+    def log_evidence(part: Groups) -> Array:
+        counts, n = part.data[:, None], part.data.sum(axis=0)
+        inside = gamma_evidence(size * share, size, counts, n)
+        outside = gamma_evidence(size * rest(share), size, rest(counts), n)
+        return ((inside + outside - log_width(size, n)) * part.weights).sum(axis=-1)
+
+    log_shape = (t + np.log(share * rest(share)))[..., 0]
+    prior = np.exp(shape_hyperprior(log_shape)) * (t[0] - t[1]) * (log_shape > np.log(LEAST_SHAPE))
+    prior[:, 0] = np.sqrt(len(share))  # The odds that a category has the bulk's concentration.
+    logs = np.sum(bulk.sample.by_blocks(log_evidence, len(t)), axis=0) + np.log(prior)
+    return (softmax(logs, axis=1) @ (1 / size - 1 / size[0]))[..., None]
+
+
+def pool_categories(groups: Shares) -> hierarchy.Fit:
+    """`hierarchy.pool`, but categories that vary little do not hide one that varies much."""
+    if len(groups.data) == 2:
+        return hierarchy.pool(groups)
+    apart = hierarchy.shares_apart(groups)
+    bulk = hierarchy.fit_bulk(groups, apart)
+    t = -np.log(np.exp(-bulk.priors.t) + _extra_variance(bulk))
+    fit = hierarchy.posteriors(groups, bulk._replace(priors=bulk.priors._replace(t=t)), apart)
+    return fit._replace(mean=fit.mean / fit.mean.sum(axis=0))

@@ -1,7 +1,7 @@
 """Pooling probabilities: a Dirichlet prior of concentration exp(t), whose mean is the location."""
 
 import numpy as np
-from scipy.special import digamma, softmax
+from scipy.special import digamma, expit, softmax
 
 from suffstat._types import Array
 from suffstat.models.core.pooling import hierarchy
@@ -95,9 +95,10 @@ def _extra_variance(bulk: hierarchy.Bulk) -> Array:
 
     log_shape = (t + np.log(share * rest(share)))[..., 0]
     prior = np.exp(shape_hyperprior(log_shape)) * (t[0] - t[1]) * (log_shape > np.log(LEAST_SHAPE))
-    prior[:, 0] = np.sqrt(len(share))  # The odds that a category has the bulk's concentration.
+    prior[:, 0] = prior[:, 0] / 2 + expit(-log_shape[:, 0])  # With all that lies above the grid.
     logs = np.sum(bulk.sample.by_blocks(log_evidence, len(t)), axis=0) + np.log(prior)
-    return (softmax(logs, axis=1) @ (1 / size - 1 / size[0]))[..., None]
+    allowed = max((bulk.priors.probability * np.exp(-bulk.priors.t)).sum(), 1 / size[0, 0])
+    return np.maximum(softmax(logs, axis=1) @ (1 / size) - allowed, 0)[..., None]
 
 
 def pool_categories(groups: Shares) -> hierarchy.Fit:

@@ -50,9 +50,6 @@ class UnknownProbability(CountFamily[Beta, Trials]):
     def raw_estimate(self, data: Trials) -> Array:
         return data.counts[..., 1] / data.n
 
-    def variance(self, rate: Array) -> Array:
-        return rate * (1 - rate)
-
     def widened(self, count: BetaBinomial, excess: Array) -> BetaBinomial:
         """n trials of correlation ρ = 1 / (α + β + 1) have 1 + (n − 1)ρ times the variance."""
         size = count.alpha + count.beta

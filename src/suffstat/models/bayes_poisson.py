@@ -54,9 +54,6 @@ class UnknownRate(CountFamily[Gamma, Events]):
     def raw_estimate(self, data: Events) -> Array:
         return data.events / data.exposure
 
-    def variance(self, rate: Array) -> Array:
-        return rate
-
     def widened(self, count: NegativeBinomial, excess: Array) -> NegativeBinomial:
         """The row's rate is the group's times a factor of its own, so their variances compound."""
         within = np.where(count.mean > 0, excess / count.mean, 0.0)

@@ -26,7 +26,7 @@ from suffstat.summaries.trials import Trials
 
 Tallies = TypeVar("Tallies", bound=Events | Trials)
 Count = TypeVar("Count", bound=Discrete)
-_POOLING_ROUNDS = 3
+_POOLING_ROUNDS = 2
 
 
 class CountFamily(Family[Prior, Tallies]):
@@ -36,10 +36,6 @@ class CountFamily(Family[Prior, Tallies]):
 
     def marginal(self, belief: Any, parameter: str | None = None) -> Any:
         return chosen_marginal(parameter or str(self.unknown), {str(self.unknown): lambda: belief})
-
-    def variance(self, rate: Array) -> Array:
-        """Of one trial or one unit of exposure, by the textbook."""
-        raise NotImplementedError
 
     def widened(self, count: Any, excess: Array) -> Any:
         """A predictive count, with `excess` times the textbook's variance added."""
@@ -102,7 +98,7 @@ class CountModel(Conjugate[Prior, Count, Tallies], Generic[Prior, Count, Tallies
         return (
             self.summary
             if found is None
-            else cast(Tallies, self.summary.divided(1 + found.widened))
+            else cast(Tallies, self.summary.divided(1 + found.excess * found.doubt()))
         )
 
     def _pool(self) -> Pooled[Prior]:
@@ -110,18 +106,13 @@ class CountModel(Conjugate[Prior, Count, Tallies], Generic[Prior, Count, Tallies
         that fell low look precise, so it is taken at the pooled one."""
         family, data, found = self.family, self.summary, self._dispersion
         assert family.pool is not None
-        pooled = quietly(family.pool)(self._evidence_data)
-        if found is not None and self._stated is None:
-            raw = family.variance(
-                dispersions.smoothed_rate(data.spread, self.observations.totals == TRIALS)
-            )
-            for _ in range(_POOLING_ROUNDS - 1):
-                excess = np.where(
-                    found.excess > 0,
-                    found.widened * family.variance(pooled.posterior.mean) / raw,
-                    0.0,
-                )
-                pooled = quietly(family.pool)(data.divided(1 + excess))
+        if found is None:
+            return quietly(family.pool)(data)
+        rows = found, data.spread, self.observations.totals == TRIALS
+        rates = dispersions.rough_rates(*rows)
+        for _ in range(_POOLING_ROUNDS if found.growing.any() else 1):
+            pooled = quietly(family.pool)(data.divided(1 + dispersions.excess_at(*rows, rates)))
+            rates = pooled.posterior.mean
         return pooled
 
     def _count(self, belief: Any, found: Dispersion | None, totals: Array | None) -> Count:

@@ -1,8 +1,8 @@
 """How much more the rows of counts vary than a Poisson or a binomial allows.
 
-Each row is taken to have a rate of its own, drawn about its group's. A row's variance is then
-φ = 1 + κm times the textbook's, where m is the textbook variance of a typical row, and κ is the
-relative variance of the rows' rates. Groups differ in m, so it is κ that they share.
+If each row has a rate of its own, with the relative variance κ about its group's, its variance is
+φ = 1 + κm times the textbook's, where m is the textbook variance of a typical row. If events come
+in bursts, φ = 1 + b whatever m is. Groups share κ or b, whichever suits them.
 docs/dispersion.md has the method and the reason for each constant.
 """
 
@@ -38,6 +38,10 @@ class Dispersion(NamedTuple):
     dof: Array  # Of that estimate.
     typical: Array  # The trials or exposure of a typical row, Σe² / Σe.
     largest: Array  # Of the largest row.
+    # The excess as the other groups lead one to expect it, in two parts: one that does not depend on
+    # the group's rate, and one that is in proportion to its textbook variance.
+    steady: Array
+    growing: Array
 
     def at(self, groups: int | slice | Array) -> "Dispersion":
         return Dispersion(*(x[groups] for x in self))
@@ -45,16 +49,11 @@ class Dispersion(NamedTuple):
     def average(self) -> "Dispersion":
         return Dispersion(*(np.asarray(x.mean()) for x in self))
 
-    def _as_student(self, z: float) -> Array:
-        """The excess, raised as a t's quantile exceeds the Normal's z (Fisher's expansion)."""
+    def doubt(self, z: float = 1.96) -> Array:
+        """The factor on a variance by which a t's quantile exceeds the Normal's z (Fisher)."""
         inverse = 1 / np.maximum(self.dof, 1.0)
         first, second = (z**2 + 1) / 4, (5 * z**4 + 16 * z**2 + 3) / 96
-        return self.excess * (1 + inverse * (first + second * inverse)) ** 2
-
-    @property
-    def widened(self) -> Array:
-        """The excess, allowing for the doubt in it as a 95% interval must."""
-        return self._as_student(1.96)
+        return (1 + inverse * (first + second * inverse)) ** 2
 
     def row_excess(self, totals: Array | float) -> Array:
         """For a row of this size, allowing for the doubt in it as a threshold of 0.001 must.
@@ -63,12 +62,17 @@ class Dispersion(NamedTuple):
         total stands for several rows. A small row is not taken to vary less, which it would not if
         the cause were events that come in bursts.
         """
-        return self._as_student(3.29) * np.clip(totals, self.typical, self.largest) / self.typical
+        return (
+            self.excess
+            * self.doubt(3.29)
+            * np.clip(totals, self.typical, self.largest)
+            / self.typical
+        )
 
 
 def fixed(ratio: float, shape: tuple[int, ...]) -> Dispersion:
     """A dispersion that is known, and the same for rows of any size."""
-    return Dispersion(*(np.full(shape, x) for x in (ratio - 1, np.inf, 1.0, 1.0)))
+    return Dispersion(*(np.full(shape, x) for x in (ratio - 1, np.inf, 1.0, 1.0, ratio - 1, 0.0)))
 
 
 def _errors(ratio: Array, dof: Array) -> Array:
@@ -93,13 +97,13 @@ class _Rows(NamedTuple):
     dof: Array  # Of that, if the textbook holds; 0 where the rows cannot tell.
     size: Array  # m
 
-    def dof_at(self, kappa: float) -> Array:
-        """Uneven rates skew the counts, and a skewed sample tells less of its variance."""
-        own = np.where(self.size > 0, (self.ratio - 1) / self.size, 0.0)
-        return self.dof / (1 + 3 * np.maximum(own, kappa))
+    def dof_at(self, excess: Array | float) -> Array:
+        """Dispersion skews the counts, and a skewed sample tells less of its variance."""
+        kappa = np.where(self.size > 0, np.maximum(excess, 0.0) / self.size, 0.0)
+        return self.dof / (1 + 3 * kappa)
 
 
-def smoothed_rate(spread: Array, are_trials: bool) -> Array:
+def _smoothed_rate(spread: Array, are_trials: bool) -> Array:
     """With half an event added, so that a group with none still has a variance."""
     return (spread[:, COUNTS] + 0.5) / (spread[:, TOTALS] + are_trials)
 
@@ -108,9 +112,9 @@ def _own_rows(spread: Array, typical: Array, are_trials: bool) -> tuple[_Rows, _
     """By two statistics. Σ(x − re)² gives the variance of the rate whatever the cause, but rests on
     the few largest rows. Pearson's uses them all, but is erratic where some expect few events."""
     counts, totals, rows = spread[:, COUNTS], spread[:, TOTALS], spread[:, ROWS]
-    rate, smooth = counts / totals, smoothed_rate(spread, are_trials)
+    rate, smooth = counts / totals, _smoothed_rate(spread, are_trials)
     variance = rate * (1 - rate) * totals / (totals - 1) if are_trials else rate
-    size = smooth * (1 - smooth) * (typical - 1) if are_trials else smooth * typical
+    size = _variance(smooth, are_trials) * (typical - are_trials)
     size = np.where(size > 1e-12 * smooth * typical, size, 0.0)
     tells = (variance > 0) & (size > 0) & (rows > 1 + 1e-9) & (totals > typical * (1 + 1e-9))
 
@@ -125,29 +129,43 @@ def _own_rows(spread: Array, typical: Array, are_trials: bool) -> tuple[_Rows, _
 
 
 class _Common(NamedTuple):
-    """What all the groups say together."""
+    """What all the groups say together: that φ − 1 = slope × m^power."""
 
-    kappa: float
-    firmness: float  # From 0 to 1: how clearly κ is above 0.
+    slope: float
+    power: int
+    firmness: float  # From 0 to 1: how clearly the slope is above 0.
     dof: float
+    misfit: float
+
+
+def _common_at(groups: _Rows, power: int) -> _Common:
+    """By weighted least squares, with each group weighted by how precise its ratio is."""
+    (ratio, dof, size), scale = groups, groups.size**power
+    slope, bounded = 0.0, ratio
+    for _ in range(_ROUNDS):
+        weights = dof * scale / (1 + slope * scale) ** 2
+        shown = scale / (1 + slope * scale / size / (dof + 1))  # n rows show κ as κ / (1 + κ/n).
+        slope = max(weights @ (bounded - 1) / (weights @ shown), 0.0)
+        # One wild group must not speak for the rest, so each is held to what chance allows.
+        expected, sure = 1 + slope * scale, groups.dof_at(slope * scale)
+        reach = _DIFFERS[1] ** 2 / sure
+        bounded = np.minimum(ratio, expected * (1 + np.sqrt(2 * reach) + reach))
+    weights = sure * scale / expected
+    total_dof = weights.sum() ** 2 / (weights @ (scale / expected))
+    overall = np.maximum(weights @ bounded / weights.sum(), 1.0)
+    errors = _errors(np.maximum(ratio, 1.0) / expected, groups.dof_at(ratio - 1))
+    misfit = np.minimum(errors**2, _DIFFERS[1] ** 2).sum()
+    return _Common(slope, power, float(_disagreement(overall, total_dof)), total_dof, misfit)
 
 
 def _common(groups: _Rows) -> _Common:
     (telling,) = np.nonzero(groups.dof)
-    ratio, dof, size = (x[telling[:: len(telling) // _MOST_GROUPS + 1]] for x in groups)
-    kappa, bounded = 0.0, ratio
-    for _ in range(_ROUNDS):
-        expected = 1 + kappa * size
-        weights = dof * size / expected**2
-        kappa = max(weights @ (bounded - 1) / (weights @ size), 0.0)
-        # One wild group must not speak for the rest, so each is held to what chance allows.
-        reach = _DIFFERS[1] ** 2 * (1 + 3 * kappa) / dof
-        bounded = np.minimum(ratio, (1 + kappa * size) * (1 + np.sqrt(2 * reach) + reach))
-    shares = size / (1 + kappa * size)
-    weights = dof * shares / (1 + 3 * kappa)
-    total_dof = weights.sum() ** 2 / (weights @ shares)
-    overall = np.maximum(weights @ bounded / weights.sum(), 1.0)
-    return _Common(kappa, float(_disagreement(overall, total_dof)), total_dof)
+    sample = _Rows(*(x[telling[:: len(telling) // _MOST_GROUPS + 1]] for x in groups))
+    uneven = _common_at(sample, 1)
+    if len(telling) == 1:
+        return uneven
+    bursts = _common_at(sample, 0)
+    return bursts if bursts.misfit < uneven.misfit - _DIFFERS[0] ** 2 else uneven
 
 
 @np.errstate(all="ignore")
@@ -163,19 +181,61 @@ def estimate(spread: Array, are_trials: bool) -> Dispersion | None:
     if not statistics[0].dof.any():
         return None
     commons = list(map(_common, statistics))
-    chosen = int(np.argmax([common.kappa * (common.firmness > 0) for common in commons]))
-    own, (kappa, _, total_dof) = statistics[chosen], commons[chosen]
-    firmness = max(common.firmness for common in commons)
-    dof, ratio = own.dof_at(kappa), np.maximum(own.ratio, 1.0)
-    expected = 1 + firmness * kappa * own.size
+    shared = [x.slope * rows.size**x.power for x, rows in zip(commons, statistics, strict=True)]
+    chosen = int(
+        np.argmax([y.sum() * (x.firmness > 0) for x, y in zip(commons, shared, strict=True)])
+    )
+    own, total_dof, firmness = (
+        statistics[chosen],
+        commons[chosen].dof,
+        max(x.firmness for x in commons),
+    )
+    common = np.where(own.size > 0, shared[chosen], 0.0)
+    dof, ratio = own.dof_at(np.maximum(own.ratio - 1, common)), np.maximum(own.ratio, 1.0)
+    expected = 1 + firmness * common
     alone = _ramp(np.abs(_errors(ratio / expected, dof)), _DIFFERS)
     if firmness == 0 and not alone.any():
         return None
-    leaning = np.clip(total_dof - dof, 1e-9, _LEANING_DOF)
-    together = firmness * (leaning * kappa * own.size + dof * (own.ratio - 1)) / (leaning + dof)
+    # Groups differ in their excess by a share of it, so a slight one is nearly the same in all.
+    leaning = np.clip(total_dof - dof, 1e-9, _LEANING_DOF * (1 + 1 / common) ** 2)
+    together = firmness * (leaning * common + dof * (own.ratio - 1)) / (leaning + dof)
     apart = _disagreement(ratio, dof) * (ratio - 1)
     excess = np.maximum(alone * apart + (1 - alone) * together, 0.0)
     if are_trials:  # At worst, all the trials of a row go the same way.
         excess = np.minimum(excess, np.maximum(typical - 1, 0.0))
-    found = excess, dof + (1 - alone) * leaning, typical, np.maximum(spread[:, LARGEST], typical)
+    shared_part, power = (1 - alone) * firmness * common, commons[chosen].power
+    found = Dispersion(
+        excess,
+        dof + (1 - alone) * leaning,
+        typical,
+        np.maximum(spread[:, LARGEST], typical),
+        alone * apart + (1 - power) * shared_part,
+        power * shared_part,
+    )
     return Dispersion(*(x.reshape(shape) for x in found))
+
+
+def _variance(rate: Array, are_trials: bool) -> Array:
+    return rate * (1 - rate) if are_trials else rate
+
+
+@np.errstate(all="ignore")
+def rough_rates(found: Dispersion, spread: Array, are_trials: bool) -> Array:
+    """Each group's rate, pulled toward that of all as far as the groups' moments say."""
+    totals, own = spread[:, TOTALS], _smoothed_rate(spread, are_trials)
+    overall, used = spread[:, COUNTS].sum() / totals.sum(), totals > 0
+    expected = (1 + found.excess) * _variance(own, are_trials) / totals
+    observed = spread[:, SQUARES] / totals / (totals - found.typical)
+    noise = np.where(totals > 1.01 * found.typical, observed, expected)
+    between = max(((spread[:, COUNTS] / totals - overall) ** 2 - noise)[used].mean(), 0.0)
+    typical_noise = np.maximum(expected, np.median(noise[used] * totals[used]) / totals)
+    return np.where(used, overall + (own - overall) * between / (between + typical_noise), overall)
+
+
+@np.errstate(all="ignore")
+def excess_at(found: Dispersion, spread: Array, are_trials: bool, rates: Array) -> Array:
+    """What a group's excess would be at these rates, whichever way its own rows happened to fall."""
+    growth = _variance(rates, are_trials) / _variance(
+        _smoothed_rate(spread, are_trials), are_trials
+    )
+    return (found.steady + np.where(found.growing > 0, found.growing * growth, 0.0)) * found.doubt()

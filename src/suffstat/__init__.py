@@ -14,6 +14,7 @@ from suffstat.errors import (
     InputError,
     NotFittedError,
     SkippedRowsWarning,
+    SplitMismatchWarning,
     SuffstatError,
     UndefinedError,
 )
@@ -59,6 +60,7 @@ __all__ = [
     "InputError",
     "NotFittedError",
     "SkippedRowsWarning",
+    "SplitMismatchWarning",
     "SuffstatError",
     "UndefinedError",
 ]

@@ -50,6 +50,10 @@ class ColumnChoiceWarning(UserWarning):
     """No columns were named, and those that were taken or left out may be a surprise."""
 
 
+class SplitMismatchWarning(UserWarning):
+    """The arms of an experiment are not of the sizes planned, so its results may be biased."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line of the user's code that called into this package."""
     frame, level, package = sys._getframe(), 1, os.path.dirname(__file__)

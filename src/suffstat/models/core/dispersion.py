@@ -38,8 +38,8 @@ class Dispersion(NamedTuple):
     dof: Array  # Of that estimate.
     typical: Array  # The trials or exposure of a typical row, Σe² / Σe.
     largest: Array  # Of the largest row.
-    # The excess as the other groups lead one to expect it, in two parts: one that does not depend on
-    # the group's rate, and one that is in proportion to its textbook variance.
+    # The excess as the other groups lead one to expect it, in two parts: one that does not depend
+    # on the group's rate, and one that is in proportion to its textbook variance.
     steady: Array
     growing: Array
 
@@ -234,7 +234,7 @@ def rough_rates(found: Dispersion, spread: Array, are_trials: bool) -> Array:
 
 @np.errstate(all="ignore")
 def excess_at(found: Dispersion, spread: Array, are_trials: bool, rates: Array) -> Array:
-    """What a group's excess would be at these rates, whichever way its own rows happened to fall."""
+    """A group's excess at these rates, whichever way its own rows happened to fall."""
     growth = _variance(rates, are_trials) / _variance(
         _smoothed_rate(spread, are_trials), are_trials
     )

@@ -21,7 +21,7 @@ from suffstat.io.files.text.totals import SAYS_TOTAL
 from suffstat.io.request import Request
 from suffstat.runtime.threads import ahead
 
-_SAMPLE_BYTES = 1 << 16
+_SAMPLE_BYTES, _END_BYTES = 1 << 16, 1 << 14
 _CELLS_AT_ONCE = 1 << 18  # As Python's strings, which are large.
 _NO_QUOTE = "; if quotes are plain characters, say --quote none or File(quote=None)"
 _is_plain = re.compile(r"[-+]?[0-9]*(?:[.,][0-9]*)?(?:[eE][-+]?[0-9]+)?").fullmatch
@@ -35,12 +35,14 @@ class Parsed(NamedTuple):
     lines: Array | None = None  # Of the rows, from 0, if some lines were left out.
 
 
-def _has_totals(text: bytes) -> bool:
-    return bool(pl.Series([text.decode()]).str.contains(SAYS_TOTAL)[0])
+def _has_totals(text: bytes, search_all: bool = False) -> bool:
+    """Searching all the text takes a third as long as parsing it, so as a rule its ends do."""
+    text = text if search_all else text[:_END_BYTES] + text[-_END_BYTES:]
+    return bool(pl.Series([text.decode(errors="replace")]).str.contains(SAYS_TOTAL)[0])
 
 
-def _labelled_total(text: bytes, lines: Array | None) -> Array:
-    if not _has_totals(text):
+def _labelled_total(text: bytes, lines: Array | None, is_likely: bool) -> Array:
+    if not _has_totals(text, is_likely):
         return np.empty(0, np.intp)
     says = lines_of(text).str.contains(SAYS_TOTAL).to_numpy()
     return np.flatnonzero(says if lines is None else says[lines])
@@ -175,4 +177,6 @@ def read_delimited(source: IO[bytes], file: File, request: Request) -> Iterator[
         rows = dialect.rows(start.decode().split("\n"))
         reading.survey([row.cells for row in rows if len(row.cells) == len(header.names)])
     parser = DelimitedParser(reading, dialect, header)
-    return reading.tables(parser.parts(chain([start], chunks), header.last_line + 1))
+    count = 1 + min(parser.width // 300, 2)  # A chunk has a cost for each column, so join some.
+    joined = iter(lambda: b"".join(islice(chunks, count)), b"")
+    return reading.tables(parser.parts(chain([start], joined), header.last_line + 1))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
@@ -22,7 +23,7 @@ from suffstat.io.request import Request
 if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook
 
-Cells = list[list[object]]
+Columns = list[list[object]]
 # A formula's column, and the result that is stored with it.
 _formulas = re.compile(
     rb'<c r="([A-Z]+)\d+"[^>]*><f\b(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v>([^<]*))?'
@@ -59,24 +60,31 @@ def _inspect(path: str) -> tuple[bool, dict[str, set[int]]]:
     }
 
 
-def _cells(book: CalamineWorkbook, name: str, has_merges: bool) -> Cells:
-    """A merged cell holds for all its rows."""
+def _columns(book: CalamineWorkbook, name: str, has_merges: bool) -> Columns:
+    """From A1 on. A merged cell holds for all its rows."""
     sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
-    rows: Cells = sheet.to_python(False, preserve_errors=True, empty_as_none=True)  # type: ignore[assignment]
-    for (top, left), (bottom, _) in (has_merges and sheet.merged_cell_ranges) or ():
-        for row in rows[top + 1 : bottom + 1]:
-            row[left : left + 1] = rows[top][left : left + 1]
-    return rows
+    if sheet.start is None:
+        return []
+    # One list, since a list for each row would keep the garbage collector busy.
+    cells: list[object] = [
+        *chain.from_iterable(sheet.iter_rows(preserve_errors=True, empty_as_none=True))
+    ]
+    columns = [cells[j :: sheet.width] for j in range(sheet.width)]
+    columns[:0] = [[None] * len(columns[0]) for _ in range(sheet.start[1])]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
+        for column in columns[left : left + 1]:
+            column[top : bottom + 1] = column[top : top + 1] * len(column[top : bottom + 1])
+    return columns
 
 
-def _is_comment(row: list[object], file: File) -> bool:
+def _is_comment(row: Sequence[object], file: File) -> bool:
     first = next((cell for cell in row if cell is not None), None)
     return isinstance(first, str) and first.lstrip().startswith(file.comment or ())
 
 
 def _sheet(
     book: CalamineWorkbook, has_merges: bool, file: File, request: Request
-) -> tuple[str, Cells, Header]:
+) -> tuple[str, Columns, Header]:
     """The one visible sheet that has rows and the columns asked for, and its header."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -85,11 +93,11 @@ def _sheet(
     shown = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
     visible, found = [x.name for x in book.sheets_metadata if (x.typ, x.visible) == shown], []
     for name in visible if file.sheet is None else [file.sheet]:
-        cells = _cells(book, name, has_merges)
-        top = enumerate(cells[: SAMPLE_ROWS + (file.header or 0) + file.skip], 1)
+        columns, count = _columns(book, name, has_merges), (file.header or 0) + file.skip
+        top = enumerate(islice(zip(*columns, strict=True), count + SAMPLE_ROWS), 1)
         rows = [Row(n, list(map(spelled, row)), _is_comment(row, file)) for n, row in top]
         if any(any(row.cells) for row in rows[max((file.header or 0) - 1, 0) :]):
-            found.append((name, cells, find_header(rows, request.hints(), file)))
+            found.append((name, columns, find_header(rows, request.hints(), file)))
     if not (fitting := [sheet for sheet in found if sheet[2].has_hints] or found):
         raise InputError("there are no rows")
     if len(fitting) > 1:
@@ -107,12 +115,12 @@ def read_workbook(path: str, file: File, request: Request) -> Iterator[TextTable
         has_merges, uncalculated = _inspect(path)
         with open(path, "rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
-        sheet, cells, header = _sheet(book, has_merges, file, request)
+        sheet, columns, header = _sheet(book, has_merges, file, request)
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
         raise InputError(f"this is not a readable workbook: {error}") from None
     names, start = header.checked().names, header.last_line
-    columns = [list(column) for column in zip(*cells[start:], strict=True)] or [[] for _ in names]
-    is_filled, says_total = np.zeros((2, len(cells[start:])), bool)
+    columns = [column[start:] for column in columns]
+    is_filled, says_total = np.zeros((2, len(columns[0])), bool)
     for column in columns:
         if CellError in (kinds := set(map(type, column))):
             column[:] = [x.value if isinstance(x, CellError) else x for x in column]
@@ -127,7 +135,9 @@ def read_workbook(path: str, file: File, request: Request) -> Iterator[TextTable
     if len(names) == 1:  # In one column, an empty row between values is a gap.
         is_filled = np.logical_or.accumulate(is_filled[::-1])[::-1].copy()
     if file.comment:
-        is_filled &= np.array([not _is_comment(row, file) for row in cells[start:]], bool)
+        is_filled &= np.array(
+            [not _is_comment(row, file) for row in zip(*columns, strict=True)], bool
+        )
     if len(rows := np.flatnonzero(is_filled)) < len(is_filled):
         columns = [[column[row] for row in rows] for column in columns]
     sample = list(zip(*(column[:SAMPLE_ROWS] for column in columns), strict=True))
@@ -142,4 +152,4 @@ def read_workbook(path: str, file: File, request: Request) -> Iterator[TextTable
             "open the workbook in a spreadsheet program, and save it again"
         )
     wanted = {x: reading.column_of(x, named[x], line) for x in reading.wanted or reading.header[:1]}
-    return reading.tables([Part(wanted, line, 0, lambda: totals)])
+    return reading.tables([Part(wanted, line, 0, lambda _: totals)])

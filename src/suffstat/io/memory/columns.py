@@ -12,7 +12,7 @@ from suffstat.errors import ColumnChoiceWarning, listing, warn
 from suffstat.io.request import Name, Names, Request, folded
 
 item_of = re.compile(r"(.*)\[([0-9]+)\]", re.DOTALL).fullmatch  # "embedding[7]"
-_is_row_id = re.compile(r"(?i:id|index|.*[ _.]id|unnamed: 0)|.*[a-z]I[Dd]").fullmatch
+_is_row_id = re.compile(r"(?i:(user|row)?id|index|.*[ _.]id|unnamed: 0)|.*[a-z]I[Dd]").fullmatch
 
 
 class ColumnType(Protocol):

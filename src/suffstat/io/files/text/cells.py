@@ -33,6 +33,7 @@ _IN_DOUBT = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _NUMBER = rf"(?:{_grouped(_SPACERS)}(?:[.,][0-9]+)?|[-+−]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?)"
 is_number = re.compile(rf"[-+−]?{_UNIT}\s?{_NUMBER}|{_NUMBER}(?:\s?{_UNIT})?").fullmatch
 _is_well_formed = re.compile(rf"(?:[-+]?[0-9]+|{_grouped('[., ]')})(?:[.,][0-9]+)?").fullmatch
+_has_plain_fraction = re.compile(r"(?:^|;)-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})(?:;|$)").search
 # 12 cm, <0.5, (3.75) and 3.75-, which people would call numbers.
 _is_nearly_number = re.compile(r"[(<>~]?[-+]?\d[\d.,]*(?: [^\d\s]{1,5}|[-)])?").fullmatch
 
@@ -107,8 +108,14 @@ class Numbers:
             if text := "".join(numbers := list(filter(is_number, column[:20]))):
                 unit, count = (Counter(re.findall(_UNIT, text)).most_common(1) or [("", 0)])[0]
                 self.units[name] = unit if 2 * count >= len(numbers) else ""
+        some = list(chain(*[*used.values()][:50]))
+        if self.mark is None and _has_plain_fraction(text := ";".join(some)) and "," not in text:
+            self.mark, self._is_shown = (
+                ".",
+                True,
+            )  # The usual case, without calls of Polars.
         if self.mark is None:
-            cells = _without_units(pl.Series(list(chain(*[*used.values()][:50])), dtype=pl.String))
+            cells = _without_units(pl.Series(some, dtype=pl.String))
             self._learn(cells)
             if self.mark is None and cells.str.contains(_IN_DOUBT).any():
                 bare = ([re.sub(rf"\s?{_UNIT}\s?", "", x) for x in self.filled(y)] for y in others)
@@ -139,6 +146,7 @@ class Numbers:
         )
         self._learn(_without_units(spelled))
         values = self.parse(spelled)
+        self._note_point(spelled)
 
         def refuse(marked: pl.Series, problem: Callable[[str], str]) -> None:
             if marked.any():
@@ -166,17 +174,20 @@ class Numbers:
             unread = cells.filter(values.is_null()).unique()
             if not unread.str.to_lowercase().is_in(self._gaps).all():
                 return None
+        if self.mark is None:
+            self._note_point(cells.filter(values.is_not_null()))
         return values if is_short(values) else None
+
+    def _note_point(self, cells: pl.Series) -> None:
+        """Once a point has been read as the decimal mark, the rest of the file must agree."""
+        if self.mark is None and cells.str.contains(".", literal=True).any():
+            self._learn(cells)
+            self.mark = "."
 
     def read(self, name: str, cells: pl.Series, truths: bool) -> pl.Series:
         """A column's values, with null for a gap. With `truths`, cells may say yes or no."""
         values = None if self.units.get(name) == "%" else self._plainly(cells)
-        values = self._closely(name, cells, truths) if values is None else values
-        if self.mark is None and cells.str.contains(".", literal=True).any():
-            self._learn(pointed := cells.filter(values.is_not_null()))
-            if pointed.str.contains(".", literal=True).any():
-                self.mark = "."  # Once a point has been read so, the rest of the file must agree.
-        return values
+        return self._closely(name, cells, truths) if values is None else values
 
 
 def cleaned(labels: pl.Series, gaps: list[str]) -> pl.Series:

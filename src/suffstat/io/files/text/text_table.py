@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError, SkippedRowsWarning, listing, warn
 from suffstat.io.files.file import File
 from suffstat.io.files.fill_values import with_gaps
-from suffstat.io.files.text import cells, chunks
+from suffstat.io.files.text import cells
 from suffstat.io.files.text.totals import Totals
 from suffstat.io.memory.columns import choose_columns, list_lengths, warn_of_choice
 from suffstat.io.memory.frames import PolarsTable
@@ -29,7 +28,7 @@ class Part(NamedTuple):
     columns: dict[str, pl.Series]  # Text, or numbers that are read already.
     line: Callable[[int], int]  # Of a row.
     size: int = 0  # The bytes of that text.
-    labelled_total: Callable[[], Array] | None = None  # Finds the rows that say "Total".
+    labelled_total: Callable[[bool], Array] | None = None  # As `Totals.add` takes it.
 
 
 def _distinct(header: list[str]) -> list[str]:
@@ -152,13 +151,10 @@ class Reading:
         if part.labelled_total and n_rows and not self.request.keep:
             numbers = [columns[name] for name in self.numeric]
             numbers += [self.numbers.parse(columns[name]) for name in self._witnesses]
-            if numbers:  # Searching all of a long file would take a third as long as reading it.
-                search = self._totals.stands_out(numbers) or part.size < chunks.CHUNK_BYTES
-                self._totals.add(
-                    numbers, part.labelled_total() if search else np.empty(0), part.line
-                )
+            if numbers:
+                self._totals.add(numbers, part.labelled_total, part.line)
         self._is_first &= n_rows == 0
-        return TextTable([(self, Part(columns, part.line, part.size))], set())
+        return TextTable([_Rows(self, pl.DataFrame(columns), part.line, part.size)], set())
 
     def tables(self, parts: Iterable[Part]) -> Iterator["TextTable"]:
         """One for each part, or one with no rows."""
@@ -169,18 +165,27 @@ class Reading:
         self._totals.check()
 
 
+class _Rows(NamedTuple):
+    """A part whose numbers have been read."""
+
+    reading: Reading
+    frame: pl.DataFrame
+    line: Callable[[int], int]
+    size: int
+
+
 class TextTable(PolarsTable):
     """Parts of files that have the same columns, end to end."""
 
-    def __init__(self, parts: list[tuple[Reading, Part]], told: set[str]) -> None:
-        self._parts, self._reading, self._told = parts, parts[0][0], told
-        frame = pl.concat([pl.DataFrame(part.columns) for _, part in parts], rechunk=False)
+    def __init__(self, parts: list[_Rows], told: set[str]) -> None:
+        self._parts, self._reading, self._told = parts, parts[0].reading, told
+        frame = pl.concat([part.frame for part in parts], rechunk=False)
         super().__init__(frame, self._reading.request.kind, self._reading.names)
 
     @property
     def fill(self) -> float:
         """The share of a batch that this makes."""
-        count, size = self.n_rows * self._frame.width, sum(part.size for _, part in self._parts)
+        count, size = self.n_rows * self._frame.width, sum(part.size for part in self._parts)
         return max(count / _BATCH_CELLS, size / _BATCH_BYTES, len(self._parts) / _BATCH_PARTS)
 
     def is_like(self, other: "TextTable") -> bool:
@@ -188,10 +193,9 @@ class TextTable(PolarsTable):
         return mine == theirs
 
     def place(self, row: int) -> str:
-        lengths = (len(next(iter(part.columns.values()))) for _, part in self._parts)
-        starts = [0, *accumulate(lengths)]
-        reading, part = self._parts[at := bisect_right(starts, row) - 1]
-        return f"{reading.file}, line {part.line(row - starts[at])}"
+        starts = [0, *accumulate(len(part.frame) for part in self._parts)]
+        part = self._parts[at := bisect_right(starts, row) - 1]
+        return f"{part.reading.file}, line {part.line(row - starts[at])}"
 
     def original(self, rows: slice) -> pl.DataFrame:
         columns = super().original(rows).get_columns()

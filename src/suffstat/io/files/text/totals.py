@@ -14,6 +14,7 @@ _WORDS = "(sub-?)?tota(l|ls|le|les|al)|sum|(gesamt|zwischen)?summe|(ins)?gesamt|
 SAYS_TOTAL = (
     rf'(?i)(?-u:\b)({_WORDS})(?-u:\b)|[合小総总][計计]|합계|итого|(?m)(^|[,;\t"])all($|[,;\t"])'
 )
+_MOST_COLUMNS = 32
 _MOST_KEPT = 100  # Rows from each end of a batch; more that say "total" are prose or a key.
 
 
@@ -21,30 +22,44 @@ def _sum(column: pl.Series) -> float:
     return total if math.isfinite(total := float(column.sum())) else float(column.drop_nans().sum())
 
 
+def _tame(values: Array) -> Array:
+    """With 0 for gaps, and for what would overflow."""
+    return np.where(np.abs(values) < 1e200, values, 0.0)
+
+
+def _largest(columns: list[pl.Series]) -> Array:
+    return np.abs(_tame(np.array([*map(ends, columns)]))).max(axis=1)
+
+
 class Totals:
     """Refuses rows labelled as totals that hold the sum of the rows that they close or open."""
 
     def __init__(self) -> None:
         self._plain: Array | float = 0.0  # Each column's sum over the other rows, and their count.
-        self._largest: Array | float = 0.0
+        self._largest: Array | None = None
         self._lines: list[int] = []
         self._values: list[Array] = []
         self._above: list[Array] = []  # What `_plain` was at each labelled row.
         self._labelled: Array | float = 0.0  # The sums over all the labelled rows.
 
-    def stands_out(self, columns: list[pl.Series]) -> bool:
-        """Whether these rows may hold a total of thousands before them, and are worth a search."""
-        largest = np.abs([*map(ends, columns)]).max(axis=1)
-        before, self._largest = self._largest, np.fmax(self._largest, largest)
-        return bool(self._lines) or bool(np.any(self._largest > 2 * before))
+    def _stands_out(self, columns: list[pl.Series]) -> bool:
+        """Whether a value is twice as large as any before, as a total of many rows would be."""
+        if self._largest is None:
+            self._largest = _largest([column[:_MOST_KEPT] for column in columns])
+        before, self._largest = self._largest, np.fmax(self._largest, _largest(columns))
+        return bool(np.any(self._largest / 2 > before))
 
-    def add(self, columns: list[pl.Series], rows: Array, line: Callable[[int], int]) -> None:
-        """A batch's numbers, and which of its rows have such a label."""
+    def add(
+        self, columns: list[pl.Series], search: Callable[[bool], Array], line: Callable[[int], int]
+    ) -> None:
+        """A batch's numbers. `search` finds its labelled rows, and is told if any are likely."""
+        columns = columns[:_MOST_COLUMNS]
+        rows = search(self._stands_out(columns) or bool(self._lines))
         if len(rows) == 0:
-            self._plain = self._plain + np.array([*map(_sum, columns), len(columns[0])])
+            self._plain = self._plain + _tame(np.array([*map(_sum, columns), len(columns[0])]))
             return
         values = np.column_stack([*(x.to_numpy() for x in columns), np.ones(len(columns[0]))])
-        values = np.nan_to_num(values, posinf=0, neginf=0)
+        values = _tame(values)
         kept = np.union1d(rows[:_MOST_KEPT], rows[-_MOST_KEPT:])
         self._lines += map(line, kept.tolist())
         self._values.append(values[kept])

@@ -31,7 +31,8 @@ def reloaded(tmp_path):
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
 def test_released_files_still_open(path):
     expected = pl.read_json(path.with_suffix(".json"))
-    same_tables(ss.load(path).table().select(expected.columns), expected, 1e-10)
+    table = ss.load(path).table().with_columns(pl.col(pl.Date).cast(pl.String))
+    same_tables(table.select(expected.columns), expected, 1e-10)
 
 
 def test_every_model_has_a_released_file():

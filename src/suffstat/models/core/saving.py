@@ -11,7 +11,7 @@ from suffstat.distributions.distribution import Parameters
 from suffstat.errors import InputError
 from suffstat.io.storage import model_file
 from suffstat.models.core.learning import accepted
-from suffstat.models.core.migration import upgraded
+from suffstat.models.core.migration import upgraded, with_keys_joined
 from suffstat.models.core.model import Model
 from suffstat.models.core.state import State
 from suffstat.summaries.keyed import KeyedSummary, SeenFile
@@ -87,6 +87,7 @@ def _restored(content: dict[str, Any]) -> Model[Any]:
             raise ValueError("its keys and its summary differ in number")
         model.observations.check_names(summary, names)
         keyed = KeyedSummary.of(summary, keys, names, tuple(SeenFile(*x) for x in content["files"]))
+        keyed = with_keys_joined(keyed) if content["format"] == 1 else keyed
     model._state = State(keyed, parameters, names)
     return model
 

@@ -5,6 +5,7 @@ import threading
 
 import dask
 import dask.array as da
+import dask.bag as db
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -150,3 +151,43 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(tmp_path):
     model = ss.Gaussian().fit(da.from_array(data, chunks=(20, 3)).map_blocks(fatal, meta=data[:0]))
     assert os.path.exists(mark)
     same_tables(model.table(), ss.Gaussian().fit(data).table(), 1e-12)
+
+
+def test_values_keep_their_keys_after_a_shuffle():
+    ids = np.random.default_rng(0).permutation(2000)
+    left = pd.DataFrame({"id": ids, "v": 100.0 * (ids % 2) + ids % 3})
+    right = pd.DataFrame({"id": range(2000), "k": np.arange(2000) % 2, "w": np.arange(2000) % 5})
+    local = left.merge(right, on="id")
+    j = dd.from_pandas(left, npartitions=4).merge(dd.from_pandas(right, npartitions=4), on="id")
+    model = ss.BayesNormal().fit(j.v, by=j.k, weights=j.w)
+    same_tables(model.table(), ss.BayesNormal().fit(local.v, by=local.k, weights=local.w).table())
+    same_tables(*(ss.BayesPoisson().fit(x.v, exposure=x.v + x.w + 1).table() for x in (j, local)))
+    scores = model.log_pdf(j.v, by=j.k).compute()
+    close(np.sort(scores), np.sort(model.log_pdf(local.v, by=local.k)))
+
+
+def test_a_derived_column_of_parquet_files(tmp_path):
+    frame = pd.DataFrame({"x": np.arange(80.0) ** 2, "k": np.arange(80) % 2})
+    frame = frame.assign(**{f"unused{j}": 1.0 + frame.x * j for j in range(8)})
+    dd.from_pandas(frame, npartitions=8).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    fits = (
+        ss.BayesNormal().fit(x.assign(y=2 * x.x), columns="y", by=x.k, weights=x.k + 1)
+        for x in (lazy, frame)
+    )
+    same_tables(*(fit.table() for fit in fits))
+
+
+@pytest.mark.parametrize("method", ["log_pdf", "tail_probability", "mahalanobis", "score_table"])
+def test_a_lazy_score_is_that_of_the_model_at_the_call(method):
+    frame = pd.DataFrame(rows(np.random.default_rng(0), 90)).add_prefix("x")
+    model = ss.Gaussian().fit(frame)
+    lazy = getattr(model, method)(partitioned(frame))
+    expected = lazy.compute()
+    model.fit(frame + 50)
+    assert lazy.compute().equals(expected)
+
+
+def test_a_bag_is_refused():
+    with pytest.raises(ss.InputError, match="Bag is not a table"):
+        ss.BayesNormal().fit(db.from_sequence([1.0, 2.0]))

@@ -140,3 +140,28 @@ def test_real_dice(run, name, column, factor):
     for suffix, strength in (("weaker", 0.1), ("stronger", 10)):
         model = ss.BayesCategorical(ss.Dirichlet(concentration=strength)).fit_counts(counts)
         close(row[f"log_bayes_factor_{suffix}"], model.log_bayes_factor("uniform"))
+
+
+@pytest.mark.parametrize("by", [None, ["a"] * 4])
+def test_a_flat_history_flags_any_other_value(by):
+    model = ss.BayesNormal().fit([0, 0, 0, 0], by=by)
+    table = model.score_table([1e6, 0], by=by and by[:2])
+    assert table["tail_probability"].to_list() == [0, 1]
+    assert table["note"].str.contains("equal").all()
+
+
+def test_an_alert_list_keeps_the_rows_that_have_no_score(run, tmp_path):
+    history = pl.DataFrame({"k": ["flat"] * 4 + ["one"], "x": [0, 0, 0, 0, 5]})
+    ss.BayesNormal().fit(history, by="k").save(tmp_path / "m")
+    (tmp_path / "new.csv").write_text("k,x\nflat,1e6\nflat,0\none,5\nnew,1\n")
+    out = run("score", tmp_path / "m", tmp_path / "new.csv", "--below", 0.001, "--format", "csv")[1]
+    assert pl.read_csv(out.encode())["k", "x"].rows() == [("flat", 1e6), ("one", 5), ("new", 1)]
+
+
+def test_bare_scores_that_are_nan_come_with_their_cause():
+    data = np.c_[np.random.default_rng(0).normal(size=20), np.zeros(20)]
+    keys = np.arange(20) % 2
+    model = ss.Gaussian(shrinkage="oas").fit(data, by=keys)
+    for method in (model.mahalanobis, model.log_pdf, model.tail_probability):
+        with pytest.warns(ss.SkippedRowsWarning, match="20 rows scored NaN: .*(singular|constant)"):
+            method(data, by=keys)

@@ -1,22 +1,30 @@
-"""Print a Markdown table of each suite. Arguments keep only the cases that contain one of them."""
+"""Run the benchmarks. Arguments keep only the cases whose module, suite or name has one of them.
 
+Each result is printed and kept. `python -m benchmarks.report` then puts them in the manual.
+"""
+
+import gc
 import platform
 import sys
+import time
+import traceback
 import warnings
 from importlib import import_module
 from importlib.metadata import version
-from itertools import groupby
-from statistics import geometric_mean
 
 from threadpoolctl import threadpool_info
 
 import suffstat as ss
-from benchmarks.harness import CASES, extra_memory, seconds
+from benchmarks import report
+from benchmarks.harness import CASES, extra_memory, first_call, seconds
 from suffstat.runtime.threads import thread_count
+
+PACKAGES = ["numpy", "scipy", "numba", "polars", "pandas", "scikit-learn", "duckdb", "dask"]
 
 SUITES = [
     "core",
     "family",
+    "distributions",
     "tables",
     "decisions",
     "wide",
@@ -28,52 +36,75 @@ SUITES = [
 ]
 
 
-def shown(time):
-    if time < 0.9995e-3:
-        return f"{time * 1e6:.3g} µs"
-    return f"{time * 1e3:.3g} ms" if time < 0.9995 else f"{time:.3g} s"
-
-
-def run(name, target, memory, make):
+def measured(make):
     race = make()
-    race.check(race.ours(), next(iter(race.peers.values()), lambda: None)())
-    timed = [(seconds(call), peer) for peer, call in race.peers.items()]
-    theirs, peer = min(timed, default=(race.budget, "(budget)"))
-    ours, extra = seconds(race.ours), extra_memory(race.ours)
-    ratio = theirs / ours
-    heavy = memory is not None and extra is not None and extra > memory
-    cells = [
-        name,
-        peer,
-        shown(theirs),
-        shown(ours),
-        f"{ratio:.1f}×",
-        f"{target:g}×" + " missed" * (ratio < target),
-    ]
-    cells.append("" if extra is None else f"{max(extra, 0):.0f}" + " over" * heavy)
-    print(f"| {' | '.join(cells)} |", flush=True)
-    return ratio
+    result, ours = first_call(race.ours)
+    reference, timings = None, {}
+    for peer, call in race.peers.items():
+        found, timings[peer] = first_call(call)
+        reference = found if len(timings) == 1 else reference
+    race.check(result, reference)
+    result = reference = found = None
+    fastest, theirs = None, float("inf")
+    for peer in sorted(timings, key=timings.get):
+        if (taken := seconds(race.peers[peer], timings[peer], theirs)) < theirs:
+            fastest, theirs = peer, taken
+    return {
+        "peer": fastest,
+        "theirs": theirs if fastest else race.budget,
+        "ours": seconds(race.ours, ours),
+        "extra": extra_memory(race.ours),
+        "in_means": race.in_means,
+    }
 
 
-def main(filters):
-    warnings.simplefilter("ignore", ss.SkippedRowsWarning)
-    for suite in SUITES:
-        import_module(f"benchmarks.{suite}")
-    packages = ["numpy", "scipy", "numba", "polars", "pandas", "scikit-learn", "duckdb"]
+def row_of(case):
+    """A case that fails gives a row that says so, and the run goes on."""
+    row, start = case._asdict(), time.perf_counter()
+    try:
+        row |= measured(row.pop("make"))
+    except Exception as error:
+        traceback.print_exc()
+        row["error"] = type(error).__name__
+    return row | {"spent": time.perf_counter() - start}
+
+
+def software():
     kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
-    print(
-        f"Python {platform.python_version()}, {thread_count()} threads, BLAS {', '.join(kernels)}"
+    return (
+        f"Python {platform.python_version()} on {thread_count()} threads, with OpenBLAS on its "
+        f"{' and '.join(sorted(kernels))} kernels: "
+        + ", ".join(f"{name} {version(name)}" for name in PACKAGES)
     )
-    print(", ".join(f"{name} {version(name)}" for name in packages))
-    chosen = [c for c in CASES if not filters or any(word in f"{c[0]} {c[1]}" for word in filters)]
-    for suite, cases in groupby(chosen, key=lambda case: case[0]):
-        print(
-            f"\n## {suite}\n\n| work | fastest peer | peer | suffstat | ratio | target | extra MB |"
-        )
-        print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
-        ratios = [run(*case[1:]) for case in cases]
-        print(f"\nGeometric mean: {geometric_mean(ratios):.1f}×")
+
+
+def main(words):
+    warnings.simplefilter("ignore", ss.SkippedRowsWarning)
+    failed = []
+    for module in SUITES:
+        try:
+            import_module(f"benchmarks.{module}")
+        except Exception:
+            traceback.print_exc()
+            failed.append(f"benchmarks.{module} could not be imported")
+    gc.freeze()  # Or each collection would go through every object of every library.
+    print(versions := software())
+    results = report.kept() if words else {}
+    rows = {(row["suite"], row["name"]): row for row in results.get("rows", [])}
+    cases = [x for x in CASES if any(y in f"{x.module} {x.suite} {x.name}" for y in words or [""])]
+    for suite in dict.fromkeys(case.suite for case in cases):
+        print(f"\n## {suite}\n\n{report.HEADER}")
+        done = []
+        for case in (case for case in cases if case.suite == suite):
+            done.append(row_of(case))
+            rows[suite, case.name] = done[-1]
+            print(report.line(done[-1]), flush=True)
+            in_order = [rows[x.suite, x.name] for x in CASES if (x.suite, x.name) in rows]
+            report.keep({"software": versions, "rows": in_order})
+        print(f"\nGeometric mean: {report.mean(done)}, in {sum(x['spent'] for x in done):.0f} s")
+        failed += [f"{row['name']}: {row['error']}" for row in done if "error" in row]
+    return "\n".join(["\nFailed:", *failed]) if failed else 0
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    sys.exit(main(sys.argv[1:]))

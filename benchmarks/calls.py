@@ -10,16 +10,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import suffstat as ss
+from benchmarks import formulas
 from benchmarks.harness import Race, case, close, correlated
-from benchmarks.tables import aggregated, as_text, readings
+from benchmarks.tables import aggregated, as_text, fresh_table, readings
 from benchmarks.wide import CELLS, million_groups
 
-large = partial(case, "Untuned, large", memory=64)
+large = partial(case, "Other calls", memory=64)
 MILLION = 64 + 5 * 48
-
-
-def like_spread(ours, peer):
-    close(np.std(ours, axis=0), np.std(peer, axis=0), 0.03)
 
 
 @large("`Gaussian.score`, 13 columns", 1, "score")
@@ -28,19 +25,13 @@ def like_spread(ours, peer):
 def distances(method):
     x = correlated(CELLS // 13, 13)
     model = ss.Gaussian().fit(x)
-    whitening = np.linalg.inv(np.linalg.cholesky(model.cov))
-    constant = np.log(np.diag(whitening)).sum() - 6.5 * np.log(2 * np.pi)
+    distance, constant = formulas.whitened(model.mean, model.cov)
     finish = {
         "mahalanobis": np.sqrt,
         "tail_probability": partial(special.chdtrc, 13),
         "score": lambda squares: constant - squares.mean() / 2,
     }[method]
-
-    def peer():
-        white = (x - model.mean) @ whitening.T
-        return finish(np.einsum("ij,ij->i", white, white))
-
-    return Race(partial(getattr(model, method), x), {"NumPy": peer}, close)
+    return Race(partial(getattr(model, method), x), {"NumPy": lambda: finish(distance(x))}, close)
 
 
 @large("`PCA(3, standardize=True).fit_transform`, 17 columns", 1)
@@ -56,8 +47,10 @@ def standardized():
 @large("`Gaussian.fit`, 1,000 batches of 13 columns", 1)
 def batches():
     parts = np.array_split(correlated(CELLS // 13, 13), 1000)
-    peer = {"np.cov": lambda: np.cov(np.concatenate(parts).T, bias=True)}
-    return Race(lambda: ss.Gaussian().fit(iter(parts)).cov, peer, close)
+    peer = {
+        "NumPy, moments by batch": lambda: formulas.pooled_scatter(map(formulas.moments, parts))
+    }
+    return Race(lambda: ss.Gaussian().fit(iter(parts)).summary.scatter, peer, close)
 
 
 @large("`BayesNormal.fit`, a list of 2M floats", 1)
@@ -73,7 +66,10 @@ def listed():
 @large("`BayesNormal.fit(by=)`, 10M rows, pandas text keys", 1)
 def pandas_keys():
     frame = readings(10**7, 10_000, as_text).to_pandas()
-    peer = {"pandas": lambda: frame.groupby("key")["x"].agg(["count", "mean", "var"])["mean"]}
+    peer = {
+        "pandas": lambda: frame.groupby("key")["x"].agg(["count", "mean", "var"])["mean"],
+        "Polars": lambda: aggregated(pl.from_pandas(frame)).sort("key"),
+    }
     return Race(lambda: ss.BayesNormal().fit(frame, by="key").summary.mean[:, 0], peer, close)
 
 
@@ -87,7 +83,7 @@ def grouped_counts(name):
 
         def peer():
             shape, rate = 2 + np.bincount(key, x), 1 + np.bincount(key)
-            rows = np.bincount(key, special.gammaln(x + 1))
+            rows = np.bincount(key, formulas.looked_up(lambda k: special.gammaln(k + 1), x))
             return special.gammaln(shape) - shape * np.log(rate) - rows
 
         model = ss.BayesPoisson(ss.Gamma(shape=2, rate=1))
@@ -106,13 +102,14 @@ def grouped_scores(method):
     n, mean, sd = rng.integers(3, 61, 10**6), rng.normal(size=10**6), rng.uniform(1, 2, 10**6)
     model = ss.BayesNormal().fit(ss.Moments.from_stats(n=n, mean=mean, sd=sd))
     key, x, t = rng.integers(0, 10**6, 4_000_000), rng.normal(size=4_000_000), model.predictive
+    peak = formulas.t_peak(t.dof, t.scale)
 
     def peer():
         if method == "log_pdf":
-            return stats.t.logpdf(x, t.dof[key], t.loc[key], t.scale[key])
+            return formulas.t_log_pdf(x, t.dof[key], t.loc[key], t.scale[key], peak[key])
         return 2 * special.stdtr(t.dof[key], -abs(x - t.loc[key]) / t.scale[key])
 
-    return Race(lambda: getattr(model, method)(x, by=key), {"SciPy": peer}, close)
+    return Race(lambda: getattr(model, method)(x, by=key), {"NumPy, scipy.special": peer}, close)
 
 
 @large("`merge`, 1M groups", 1, memory=MILLION)
@@ -126,18 +123,6 @@ def merging():
     return Race(
         lambda: model.merge(second).n, {"Polars": lambda: query.sort("key").collect()["n"]}, close
     )
-
-
-@large("`model[key]`, 100 of 1M groups", 1, memory=MILLION)
-def looking_up():
-    frame, model = million_groups()
-    state, keys = aggregated(frame), frame["key"][:100].to_list()
-
-    def ours():
-        fresh = ss.BayesNormal().merge(model)
-        return [fresh[key].n for key in keys]
-
-    return Race(ours, {"Polars": lambda: [state.filter(key=key)["n"][0] for key in keys]}, close)
 
 
 @large("`BayesNormal.log_evidence`, 1M groups", 1, memory=MILLION)
@@ -159,16 +144,14 @@ def evidence():
 
 @large("`BayesCategorical.table()`, 100,000 groups of 6", 1)
 def shares_table():
-    counts = np.random.default_rng(0).poisson(30, (100_000, 6))
-    model, rest = (
-        ss.BayesCategorical().fit_counts(counts),
-        counts.sum(axis=1, keepdims=True) - counts,
-    )
-    return Race(
-        lambda: ss.BayesCategorical().merge(model).table()["upper"],
-        {"scipy.stats": lambda: stats.beta.interval(0.95, 1 + counts, 5 + rest)[1].ravel()},
-        close,
-    )
+    counts = np.random.default_rng(0).integers(0, 5000, (100_000, 6))  # So that few are alike.
+    model, rest = ss.BayesCategorical().fit_counts(counts), counts.sum(axis=1)[:, None] - counts
+
+    def peer():
+        return [special.betaincinv(1 + counts, 5 + rest, q).ravel() for q in (0.025, 0.975)]
+
+    peers = {"scipy.special": peer}
+    return Race(fresh_table(model), peers, lambda table, ends: close(table["upper"], ends[1]))
 
 
 @large("`Gaussian.table()`, 100,000 groups of 5 columns", 1)
@@ -184,30 +167,4 @@ def covariances_table():
         columns["sd"] = np.sqrt(cov.diagonal(0, 1, 2)).ravel()
         return pl.DataFrame(columns).hstack(pl.DataFrame(cov.reshape(-1, 5)))["sd"]
 
-    return Race(lambda: ss.Gaussian().merge(model).table()["sd"], {"NumPy": peer}, close)
-
-
-DRAWS = {
-    "Dirichlet": (
-        ss.Dirichlet(concentration=[1.5, 2, 3, 4, 5]),
-        lambda rng, n: rng.dirichlet([1.5, 2, 3, 4, 5], n),
-    ),
-    "MultivariateT": (
-        ss.MultivariateT(loc=np.zeros(5), scale_matrix=np.eye(5), dof=9),
-        lambda rng, n: stats.multivariate_t.rvs(np.zeros(5), df=9, size=n, random_state=rng),
-    ),
-    "Wishart": (
-        ss.Wishart(dof=9, scatter=np.eye(3)),
-        lambda rng, n: stats.wishart.rvs(9, np.eye(3), n, rng),
-    ),
-}
-
-
-def draws(name):
-    (distribution, peer), n = DRAWS[name], 200_000 if name == "Wishart" else 2_000_000
-    peers = {"NumPy or SciPy": partial(peer, np.random.default_rng(0), n)}
-    return Race(partial(distribution.sample, n), peers, like_spread)
-
-
-for name in DRAWS:
-    large(f"`{name}.sample`", 1, name)(draws)
+    return Race(fresh_table(model), {"NumPy": peer}, lambda table, sd: close(table["sd"], sd))

@@ -10,6 +10,7 @@ import numpy as np
 from distributed import Client, wait
 
 import suffstat as ss
+from benchmarks import formulas
 from benchmarks.harness import Race, case, close, correlated
 from benchmarks.tables import readings
 from suffstat.runtime.threads import thread_count
@@ -56,17 +57,21 @@ def grouped():
     )
 
 
+def scatter(x):
+    """Several times as fast as `dask.array.cov`, and as `dask.array.linalg.svd` for PCA."""
+    parts = map(dask.delayed(formulas.moments), x.to_delayed().ravel())
+    return formulas.pooled_scatter(dask.compute(*parts))
+
+
 @cluster("`Gaussian.fit`, 4M × 32", 2)
 def covariance():
     x = spread_out(32)
-    return Race(
-        lambda: ss.Gaussian().fit(x).cov, {"dask.array.cov": da.cov(x.T, bias=True).compute}, close
-    )
+    peer = {"NumPy, moments by block": lambda: scatter(x) / len(x)}
+    return Race(lambda: ss.Gaussian().fit(x).cov, peer, close)
 
 
-@cluster("`PCA(5).fit`, 2M × 64", 3)
+@cluster("`PCA(5).fit`, 2M × 64", 2)
 def components():
     x = spread_out(64)
-    singular = da.linalg.svd(x - x.mean(axis=0))[1]
-    peer = {"dask.array.linalg.svd": lambda: np.square(singular.compute()[:5]) / (len(x) - 1)}
+    peer = {"the same, and eigh": lambda: np.linalg.eigh(scatter(x))[0][:-6:-1] / (len(x) - 1)}
     return Race(lambda: ss.PCA(5).fit(x).explained_variance_, peer, close)

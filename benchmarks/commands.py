@@ -28,17 +28,18 @@ rows = rows.agg(n=n.sum(), mean=centre, var=squares / (n.sum() - 1))
 (rows := rows.sort("key")).write_parquet("next.parquet")
 """
 TABLED = """
-from scipy import stats
-ends = stats.t.interval(0.95, rows["n"] - 1, rows["mean"], (rows["var"] / rows["n"]).sqrt())
-rows = rows.with_columns(lower=ends[0], upper=ends[1])
+from scipy.special import stdtrit
+half = stdtrit(rows["n"].to_numpy() - 1, 0.975) * (rows["var"] / rows["n"]).sqrt()
+rows = rows.with_columns(lower=rows["mean"] - half, upper=rows["mean"] + half)
 """
 SCORED = """
-from scipy import stats
+from scipy.special import betaln, stdtr
+old = old.with_columns(beta=betaln(0.5, (old["n"].to_numpy() - 1) / 2))
 rows = pl.read_csv("new.csv").join(old, on="key", maintain_order="left")
-x, n, mean, var = rows["x", "n", "mean", "var"].to_numpy().T
-scale = np.sqrt(var * (1 + 1 / n))
-tail = 2 * stats.t.sf(abs(x - mean) / scale, n - 1)
-rows = rows["key", "x"].with_columns(log_pdf=stats.t.logpdf(x, n - 1, mean, scale), tail=tail)
+x, n, mean, var, beta = rows["x", "n", "mean", "var", "beta"].to_numpy().T
+t = abs(x - mean) / (scale := np.sqrt(var * (1 + 1 / n)))
+log_pdf = -beta - np.log(scale * np.sqrt(n - 1)) - n / 2 * np.log1p(t * t / (n - 1))
+rows = rows["key", "x"].with_columns(log_pdf=log_pdf, tail=2 * stdtr(n - 1, -t))
 """
 SAMPLED = """
 n, mean, var = old["n", "mean", "var"].to_numpy().T
@@ -63,7 +64,13 @@ pyplot.savefig("theirs.png", dpi=150)
 # The words after the command, the peer's script, and a column that must agree, to a tolerance.
 COMMANDS = {
     "fit": ("normal new.csv --by key", SUMMED + TABLED, "lower", 1e-9),
-    "update": ("copy new.csv", SUMMED + POOLED + TABLED, "lower", 1e-9),
+    "fit, 200 rows": (
+        "normal few.csv --by key",
+        SUMMED.replace("new", "few") + TABLED,
+        "lower",
+        1e-9,
+    ),
+    "update": ("copy new.csv --again", SUMMED + POOLED + TABLED, "lower", 1e-9),
     "merge": ("saved saved --save both", "rows = old" + POOLED + TABLED, "lower", 1e-9),
     "show": ("saved", "rows = old" + TABLED, "lower", 1e-9),
     "score": ("saved new.csv", SCORED, "log_pdf", 1e-9),
@@ -78,6 +85,7 @@ COMMANDS = {
 def prepared():
     folder, frame, x = Path(FOLDER.name), readings(ROWS, 10_000, as_text), correlated(ROWS // 4, 13)
     frame.write_csv(folder / "new.csv")
+    readings(200, 4, as_text).write_csv(folder / "few.csv")
     aggregated(frame).sort("key").write_parquet(folder / "old.parquet")
     for name in ("saved", "copy"):
         ss.BayesNormal().fit(frame, by="key").save(folder / name)
@@ -91,7 +99,7 @@ def prepared():
 def command(name):
     words, script, column, tolerance = COMMANDS[name]
     call = partial(subprocess.run, check=True, capture_output=True, cwd=prepared())
-    line = [Path(sys.executable).with_name("suffstat"), name, *words.split()]
+    line = [Path(sys.executable).with_name("suffstat"), name.split(",")[0], *words.split()]
     if column:
         line, script = [*line, "--format", "csv"], script + "rows.write_csv('/dev/stdout')"
 
@@ -106,4 +114,5 @@ def command(name):
 
 
 for name in COMMANDS:
-    case("Untuned, commands", f"`suffstat {name}`", 1, name, memory=None)(command)
+    verb, comma, rest = name.partition(",")
+    case("Commands", f"`suffstat {verb}`{comma}{rest}", 1, name, memory=None)(command)

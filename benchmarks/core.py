@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn.decomposition import PCA, IncrementalPCA
 
 import suffstat as ss
+from benchmarks import formulas
 from benchmarks.harness import Race, case, close, correlated
 
 core = partial(case, "Core")
@@ -29,24 +30,30 @@ def normal_fit():
 @core("`Gaussian.fit`, 1M × 32", 3, 1_000_000, 32)
 @core("`Gaussian.fit`, 4M × 8", 6, 4_000_000, 8)
 @core("`Gaussian.fit`, 10M × 2", 10, 10_000_000, 2)
-@core("`Gaussian.fit`, 100 × 3", 1, 100, 3)
 def gaussian_fit(n, dim):
     x = correlated(n, dim)
     peers = {
         "np.cov": lambda: np.cov(x, rowvar=False, bias=True),
         "multivariate_normal.fit": lambda: stats.multivariate_normal.fit(x),
+        "NumPy": lambda: formulas.moments(x),
     }
     return Race(lambda: ss.Gaussian().fit(x), peers, lambda model, cov: close(model.cov, cov))
 
 
-@core("`Gaussian.log_pdf`, 250,000 × 128", 2.5, 250_000, 128)
-@core("`Gaussian.log_pdf`, 4M × 8", 6, 4_000_000, 8)
-@core("`Gaussian.log_pdf`, one row of 3", 1, None, 3)
+@core("`Gaussian.log_pdf`, 250,000 × 128", 2, 250_000, 128)
+@core("`Gaussian.log_pdf`, 4M × 8", 2, 4_000_000, 8)
 def gaussian_log_pdf(n, dim):
     model = ss.Gaussian().fit(correlated(2000, dim))
-    x = model.sample(n, rng=1) if n else model.sample(1, rng=1)[0]
+    x = model.sample(n, rng=1)
+    return Race(lambda: model.log_pdf(x), density_peers(model, x), close)
+
+
+def density_peers(model, x):
     frozen = stats.multivariate_normal(model.mean, model.cov)
-    return Race(lambda: model.log_pdf(x), {"frozen logpdf": lambda: frozen.logpdf(x)}, close)
+    return {
+        "frozen logpdf": lambda: frozen.logpdf(np.asarray(x)),
+        "NumPy": partial(formulas.normal_log_pdf(model.mean, model.cov), x),
+    }
 
 
 @core("`Gaussian.sample`, 4M × 8", 4)
@@ -102,7 +109,7 @@ def pca_race(x, count, solvers):
 FACES = os.environ.get("OLIVETTI_FACES")
 
 
-@core(f"`PCA(20).fit`, 400 × 4,096, {'Olivetti faces' if FACES else 'simulated'}", 5)
+@core(f"`PCA(20).fit`, 400 × 4,096, {'Olivetti faces' if FACES else 'simulated'}", 2)
 def pca_faces():
     x = np.load(FACES)["images"].reshape(400, -1) / 242 if FACES else decaying(400, 4096)
     return pca_race(x, 20, ["randomized", "arpack", "full"])
@@ -115,10 +122,10 @@ def pca_tall():
 
 @core("`PCA(20).fit`, 10,000 × 4,096, decaying spectrum", 3)
 def pca_large():
-    return pca_race(decaying(10_000, 4096), 20, ["randomized", "arpack", "covariance_eigh"])
+    return pca_race(decaying(10_000, 4096), 20, ["randomized", "arpack"])
 
 
-@core("`PCA(5).partial_fit`, 1M × 32 in 100 batches", 10)
+@core("`PCA(5).partial_fit`, 1M × 32 in 100 batches", 2)
 def pca_batches():
     x = correlated(1_000_000, 32)
 
@@ -127,17 +134,20 @@ def pca_batches():
             model.partial_fit(batch)
         return model.explained_variance_
 
+    def by_hand():
+        return np.linalg.eigh(formulas.pooled_scatter(map(formulas.moments, np.split(x, 100))))
+
     return Race(
         lambda: learn(ss.PCA(5)),
-        {"IncrementalPCA": lambda: learn(IncrementalPCA(5))},
+        {"IncrementalPCA": lambda: learn(IncrementalPCA(5)), "NumPy, moments by batch": by_hand},
         lambda variances, _: close(variances, exact_variances(x, 5)),
     )
 
 
-@core("Student-t predictive `log_pdf`, 10M", 15)
+@core("Student-t predictive `log_pdf`, 10M", 2)
 def predictive_log_pdf():
     x = np.random.default_rng(0).normal(5, 2, 10_000_000)
     model = ss.BayesNormal().fit(x[:12])
     t = model.predictive
-    peer = partial(stats.t.logpdf, x, t.dof, t.loc, t.scale)
-    return Race(lambda: model.log_pdf(x), {"t.logpdf": peer}, close)
+    peer = partial(formulas.t_log_pdf, x, t.dof, t.loc, t.scale, formulas.t_peak(t.dof, t.scale))
+    return Race(lambda: model.log_pdf(x), {"NumPy": peer}, close)

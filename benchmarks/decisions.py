@@ -1,12 +1,13 @@
-"""Comparing, pooling and flagging. Where there is no peer, the budget in seconds stands for one."""
+"""Comparing, pooling and flagging."""
 
 from functools import partial
 
 import numpy as np
 import polars as pl
-from scipy import stats
+from scipy import special
 
 import suffstat as ss
+from benchmarks import formulas
 from benchmarks.harness import Race, case, close
 from benchmarks.tables import as_text, readings
 
@@ -22,19 +23,31 @@ def arms(name, count):
     return ss.BayesBernoulli().fit(rng.binomial(n.astype(int), 0.1), trials=n, by=range(count))
 
 
-@decisions("`compare` with a control, 100 Normal arms", 1, "Normal", 100, 1.0)
-@decisions("`compare` with a control, 100 Bernoulli arms", 1, "Bernoulli", 100, 1.0)
-@decisions("`compare` with a control, 2 Normal arms", 1, "Normal", 2, 0.01)
-@decisions("`compare` with a control, 2 Bernoulli arms", 1, "Bernoulli", 2, 0.01)
-def compare(name, count, budget):
-    model = arms(name, count)
-    draws = model.family.marginal(model.posterior).sample(200_000, rng=0)
+@decisions("`compare` with a control, 100 Normal arms", 1, "Normal", 100)
+@decisions("`compare` with a control, 100 Bernoulli arms", 1, "Bernoulli", 100)
+@decisions("`compare` with a control, 2 Normal arms", 1, "Normal", 2)
+@decisions("`compare` with a control, 2 Bernoulli arms", 1, "Bernoulli", 2)
+def compare(name, count):
+    """The peer simulates, and so has two or three digits right."""
+    model, rng = arms(name, count), np.random.default_rng(0)
+    belief, size = model.family.marginal(model.posterior), (100_000, count)
 
-    def check(table, _):
-        shares = np.bincount(draws.argmax(axis=1), minlength=count) / len(draws)
-        np.testing.assert_allclose(table["prob_best"], shares, atol=0.005)
+    def peer():
+        if name == "Normal":
+            draws = belief.loc + belief.scale * rng.standard_t(belief.dof, size)
+        else:
+            draws = rng.beta(belief.alpha, belief.beta, size)
+        best = np.bincount(draws.argmax(axis=1), minlength=count) / len(draws)
+        loss = draws.max(axis=1).mean() - draws.mean(axis=0)
+        gains, control = draws.T[1:] - draws.T[0], np.abs(draws.T[0])
+        ends = [np.quantile(x, [0.025, 0.5, 0.975], axis=1) for x in (gains, gains / control)]
+        return best, loss, (gains > 0).mean(axis=1), ends
 
-    return Race(lambda: ss.compare(model, control=0), {}, check, budget)
+    return Race(
+        lambda: ss.compare(model, control=0),
+        {"NumPy, 100,000 draws": peer},
+        lambda table, peer: np.testing.assert_allclose(table["prob_best"], peer[0], atol=0.005),
+    )
 
 
 def pooled(name, spread):
@@ -69,7 +82,7 @@ def pooling(name, spread):
         assert abs(error - 1) < 0.02 if spread > 0.1 else error < 1.1, error
 
     model = getattr(ss, f"Bayes{name}")("empirical")
-    return Race(lambda: model.fit(summary).posterior, {}, check, 3.0)
+    return Race(lambda: model.fit(summary).posterior, {}, check, budget=3.0)
 
 
 for family in ("Bernoulli", "Poisson", "Normal", "Categorical"):
@@ -81,19 +94,19 @@ for family in ("Bernoulli", "Poisson", "Normal", "Categorical"):
 def score():
     model = ss.BayesNormal().fit(readings(MILLION, 10_000, as_text), by="key")
     rows, t = readings(10**7, 10_000, as_text, seed=1), model.predictive
-    baselines = pl.DataFrame({"key": model.groups, **t.parameters})
+    peak = formulas.t_peak(t.dof, t.scale)
+    baselines = pl.DataFrame({"key": model.groups, **t.parameters, "peak": peak})
 
     def peer():
-        x, dof, loc, scale = (
-            rows.join(baselines, on="key", maintain_order="left")["x", "dof", "loc", "scale"]
-            .to_numpy()
-            .T
+        joined = rows.join(baselines, on="key", maintain_order="left")
+        x, dof, loc, scale, peak = joined["x", "dof", "loc", "scale", "peak"].to_numpy().T
+        return rows.with_columns(
+            log_pdf=formulas.t_log_pdf(x, dof, loc, scale, peak),
+            tail_probability=2 * special.stdtr(dof, -np.abs(x - loc) / scale),
         )
-        tail = 2 * stats.t.sf(np.abs(x - loc) / scale, dof)
-        return rows.with_columns(log_pdf=stats.t.logpdf(x, dof, loc, scale), tail_probability=tail)
 
     return Race(
         lambda: model.score_table(rows),
-        {"Polars join, scipy.stats": peer},
+        {"Polars join, scipy.special": peer},
         lambda ours, peer: close(ours[:, 2:4], peer[:, 2:]),
     )

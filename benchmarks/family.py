@@ -1,11 +1,12 @@
-"""The other conjugate models and the densities, beside what one would write with NumPy or SciPy."""
+"""The other conjugate models, beside what one would write with NumPy."""
 
 from functools import partial
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 import suffstat as ss
+from benchmarks import formulas
 from benchmarks.harness import Race, case, close, correlated
 
 family = partial(case, "Conjugate family")
@@ -19,9 +20,9 @@ def bernoulli_fit(dtype):
 
     def peer():
         assert dtype is bool or (x.min() >= 0 and x.max() <= 1)
-        return 1 + x.sum()
+        return 1 + (np.count_nonzero(x) if dtype is bool else x.sum())
 
-    name = "sum" if dtype is bool else "min, max, sum"
+    name = "np.count_nonzero" if dtype is bool else "min, max, sum"
     return Race(lambda: ss.BayesBernoulli().fit(x).posterior.alpha, {name: peer}, close)
 
 
@@ -52,13 +53,13 @@ def poisson_fit(exposed):
 
     def peer():
         shape, rate = 2 + x.sum(), 1 + (exposure.sum() if exposed else N)
-        rows = (x @ np.log(exposure) if exposed else 0) - special.gammaln(x + 1).sum()
+        seen = np.bincount(x)
+        factorials = seen @ special.gammaln(np.arange(len(seen)) + 1)
+        rows = (x @ np.log(exposure) if exposed else 0) - factorials
         return rows + special.gammaln(shape) - shape * np.log(rate)
 
     model = ss.BayesPoisson(ss.Gamma(shape=2, rate=1))
-    return Race(
-        lambda: model.fit(x, exposure=exposure).log_evidence, {"sums, gammaln": peer}, close
-    )
+    return Race(lambda: model.fit(x, exposure=exposure).log_evidence, {"NumPy": peer}, close)
 
 
 @family("`BayesCategorical.fit`, 20M labels of 50", 2)
@@ -74,7 +75,7 @@ def categorical_fit():
 @family("`BayesMultivariateNormal.fit`, 2M × 10", 2)
 def multivariate_fit():
     x = correlated(2_000_000, 10)
-    peer = {"np.cov": lambda: np.cov(x, rowvar=False) * (len(x) - 1)}
+    peer = {"NumPy": lambda: formulas.moments(x)[2]}
     return Race(lambda: ss.BayesMultivariateNormal().fit(x).posterior.scatter, peer, close)
 
 
@@ -96,74 +97,3 @@ def impute():
         return filled
 
     return Race(lambda: model.impute(x), {"NumPy by pattern": peer}, close)
-
-
-SCALARS = [
-    ss.Normal(mean=1, sd=2),
-    ss.Gamma(shape=2.5, rate=3),
-    ss.Beta(alpha=2.5, beta=40),
-    ss.BetaBinomial(trials=100, alpha=2.5, beta=4),
-    ss.NegativeBinomial(shape=2.5, mean=40),
-]
-
-
-def scalar_density(distribution):
-    x, frozen = distribution.sample(10_000_000, rng=0), distribution.to_scipy()
-    peer = getattr(frozen, "logpdf", None) or frozen.logpmf
-    return Race(lambda: distribution.log_pdf(x), {"scipy.stats": lambda: peer(x)}, close)
-
-
-for scalar in SCALARS:
-    family(f"`{type(scalar).__name__}.log_pdf`, 10M", 2, scalar)(scalar_density)
-
-
-@family("`NegativeBinomial.log_pdf`, 4M, each with its own mean", 2)
-def varied_negative_binomial():
-    counts = ss.NegativeBinomial(shape=2.5, mean=np.random.default_rng(0).uniform(1, 99, 4_000_000))
-    x, frozen = counts.sample(1, rng=0)[0], counts.to_scipy()
-    return Race(lambda: counts.log_pdf(x), {"scipy.stats": lambda: frozen.logpmf(x)}, close)
-
-
-@family("`BetaBinomial.log_pdf`, 4M, each with its own trials", 2)
-def varied_beta_binomial():
-    counts = ss.BetaBinomial(
-        trials=np.random.default_rng(0).integers(1, 999, 4_000_000), alpha=2.5, beta=4
-    )
-    x, frozen = counts.sample(1, rng=0)[0], counts.to_scipy()
-    return Race(lambda: counts.log_pdf(x), {"scipy.stats": lambda: frozen.logpmf(x)}, close)
-
-
-@family("`Dirichlet.log_pdf`, 2M × 5", 2)
-def dirichlet_density():
-    dirichlet = ss.Dirichlet(concentration=[1.5, 2, 3, 4, 5])
-    x = dirichlet.sample(2_000_000, rng=0)
-    peer = partial(stats.dirichlet.logpdf, x.T, dirichlet.concentration)
-    return Race(lambda: dirichlet.log_pdf(x), {"scipy.stats": peer}, close)
-
-
-@family("`MultivariateT.log_pdf`, 4M × 8", 2)
-def t_density():
-    t = ss.BayesMultivariateNormal().fit(correlated(20, 8)).predictive
-    x, frozen = t.sample(4_000_000, rng=0), stats.multivariate_t(t.loc, t.scale_matrix, t.dof)
-    return Race(lambda: t.log_pdf(x), {"scipy.stats": lambda: frozen.logpdf(x)}, close)
-
-
-@family("`NormalWishart.log_pdf`, 20,000 of 4 × 4", 2, True)
-@family("`Wishart.log_pdf`, 20,000 of 4 × 4", 2, False)
-def wishart_density(joint):
-    both = ss.BayesMultivariateNormal().fit(correlated(20, 4)).posterior
-    mean, x = both.sample(20_000, rng=0)
-    frozen = stats.wishart(both.dof, np.linalg.inv(both.scatter))
-    if not joint:
-        return Race(
-            lambda: both.marginal("precision").log_pdf(x),
-            {"scipy.stats": lambda: frozen.logpdf(x.T)},
-            close,
-        )
-
-    def peer():
-        gap, precision = mean - both.mean, both.count * x
-        constant = np.linalg.slogdet(precision / (2 * np.pi))[1]
-        return frozen.logpdf(x.T) + (constant - np.einsum("ni,nij,nj->n", gap, precision, gap)) / 2
-
-    return Race(lambda: both.log_pdf(mean, x), {"scipy.stats": peer}, close)

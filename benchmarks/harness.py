@@ -3,17 +3,21 @@
 import ctypes
 import gc
 import re
+import sys
 import time
 import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core.event import install_timer
 
 STATUS = Path("/proc/self/status")
 CASES = []
+HOPELESS = 1.5  # A peer whose warm run takes this many times another's is not run again.
 
 
 @dataclass
@@ -23,14 +27,25 @@ class Race:
     ours: Callable[[], Any]
     peers: dict[str, Callable[[], Any]]
     check: Callable[[Any, Any], None]
-    budget: float | None = None  # In seconds, where there is no peer.
+    budget: float | None = None  # In seconds, where there is no peer. It gives no ratio.
+    in_means: bool = True  # False where the peer is no rival, such as ourselves on easier data.
+
+
+class Case(NamedTuple):
+    suite: str
+    name: str
+    target: float
+    memory: float | None
+    make: Callable[[], Race]
+    module: str
 
 
 def case(suite, name, target, *arguments, memory=64):
     """Register make(*arguments), which returns a Race. `memory` is the bound in MB, if any."""
 
     def register(make):
-        CASES.append((suite, name, target, memory, lambda: make(*arguments)))
+        module = getattr(make, "func", make).__module__.rpartition(".")[2]
+        CASES.append(Case(suite, name, target, memory, lambda: make(*arguments), module))
         return make
 
     return register
@@ -42,14 +57,42 @@ def close(ours, reference, rtol=1e-9):
     np.testing.assert_allclose(ours, reference, rtol=rtol, atol=rtol * scale)
 
 
-def seconds(call):
-    """The least of several warm timings. The pause lets BLAS's idle threads stop spinning."""
+def _settle():
+    """Wait until the last call's idle threads, such as those of BLAS, have stopped spinning."""
     gc.collect()
-    time.sleep(0.15)
-    first = timeit.timeit(call, number=1)
-    number = int(0.02 / first) + 1 if first < 0.002 else 1
-    repeat = 7 if first < 0.15 else 3 if first < 2 else 1
-    return min(first, min(timeit.repeat(call, number=number, repeat=repeat)) / number)
+    for _ in range(30):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
+
+
+def first_call(call):
+    """The result, and the time as a list, which is empty if code had to be loaded or compiled."""
+    _settle()
+    modules, compiling = len(sys.modules), []
+    with install_timer("numba:compiler_lock", compiling.append):
+        start = time.perf_counter()
+        result = call()
+        taken = time.perf_counter() - start
+    return result, [] if compiling or len(sys.modules) > modules else [taken]
+
+
+def seconds(call, earlier=(), to_beat=np.inf):
+    """The least of up to eight warm timings, any `earlier` ones included. Slow calls get fewer."""
+    timings = list(earlier)
+
+    def enough():
+        least = min(timings)
+        wanted = 8 if least < 0.05 else 4 if least < 0.3 else 2 if least < 3 else 1
+        return len(timings) >= wanted or least > max(HOPELESS * to_beat, 0.05)
+
+    if not timings or not enough():
+        _settle()
+    while not timings or not enough():
+        number = int(0.02 / min(timings)) + 1 if timings and min(timings) < 0.002 else 1
+        timings.append(timeit.timeit(call, number=number) / number)
+    return min(timings)
 
 
 def _megabytes(field):
@@ -72,8 +115,16 @@ def extra_memory(call):
     return extra
 
 
-def correlated(n, dim, seed=0):
-    """Rows whose columns differ in mean and spread, and are correlated."""
+@lru_cache(maxsize=2)
+def _correlated(n, dim, seed):
     rng = np.random.default_rng(seed)
     mixing = np.eye(dim) + rng.standard_normal((dim, dim)) / (2 * np.sqrt(dim))
-    return rng.standard_normal((n, dim)) @ mixing * rng.uniform(0.5, 2, dim) + rng.normal(0, 3, dim)
+    rows = rng.standard_normal((n, dim)) @ mixing
+    rows *= rng.uniform(0.5, 2, dim)
+    rows += rng.normal(0, 3, dim)
+    return rows
+
+
+def correlated(n, dim, seed=0):
+    """Rows whose columns differ in mean and spread, and are correlated."""
+    return _correlated(n, dim, seed).copy()

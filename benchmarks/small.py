@@ -1,15 +1,17 @@
-"""Calls on one row and on a hundred, whose time is all overhead."""
+"""Calls on one row and on a hundred, whose time is all overhead, beside the usual library call."""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy import stats
 from sklearn.decomposition import PCA, IncrementalPCA
 
 import suffstat as ss
 from benchmarks.harness import Race, case, close, correlated
 from benchmarks.tables import aggregated, readings
+from benchmarks.wide import million_groups
 
 X = correlated(100, 3)
 
@@ -95,6 +97,37 @@ def applying(n):
     }
 
 
+TARGETS = {"`Gaussian.fit` of a pandas frame": 0.5, "`Dice.fit`": 0.5}
+small = partial(case, "Small input")
 for rows, races in [("100 rows", learning()), ("1 row", applying(1)), ("100 rows", applying(100))]:
     for name, each in races.items():
-        case("Untuned, small", f"{name}, {rows}", 1, each)(lambda each: each)
+        small(f"{name}, {rows}", TARGETS.get(name, 1), each)(lambda each: each)
+
+
+@small("`model[key]`, one of 1M groups", 1)
+def looking_up():
+    frame, model = million_groups()
+    state, key = aggregated(frame).sort("key"), frame["key"][0]
+    return race(
+        lambda: model[key].n,
+        "Polars, a search of sorted keys",
+        lambda: state.row(state["key"].search_sorted(key))[1],
+    )
+
+
+@small("10,000 `partial_fit`s of 10 rows into 1M groups", 1, memory=64 + 5 * 48)
+def updates():
+    frame, model = million_groups()
+    state, batches = aggregated(frame), list(readings(100_000, 10**6, seed=1).iter_slices(10))
+
+    def ours():
+        updated = ss.BayesNormal().merge(model)
+        for batch in batches:
+            updated.partial_fit(batch)
+        return updated.n
+
+    def peer():
+        both = pl.concat([state, aggregated(pl.concat(batches))])
+        return both.group_by("key").agg(pl.sum("n")).sort("key")["n"]
+
+    return race(ours, "Polars, the batches kept for one group_by", peer)

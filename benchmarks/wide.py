@@ -1,23 +1,33 @@
-"""Shapes, types and interfaces that nothing was tuned for, each beside the usual quick way."""
+"""Other shapes, types and layouts of large input."""
 
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from scipy import stats
+from scipy import special, stats
 from sklearn.decomposition import PCA
 
 import suffstat as ss
-from benchmarks.core import pca_race
+from benchmarks import formulas
+from benchmarks.core import density_peers, pca_race
 from benchmarks.harness import Race, case, close, correlated
-from benchmarks.tables import aggregated, as_text, group_race, readings
+from benchmarks.tables import (
+    aggregated,
+    as_sparse,
+    as_text,
+    fresh_table,
+    group_race,
+    grouped_covariances,
+    members,
+    readings,
+)
 
 CELLS = 16_000_000
 
 
 def add(name, make, *arguments, memory=64):
-    case("Untuned, large", name, 1, *arguments, memory=memory)(make)
+    case("Other shapes and types", name, 1, *arguments, memory=memory)(make)
 
 
 def with_gaps(x):
@@ -47,17 +57,14 @@ def fit(dim, form=None, weighted=False):
 
     peers = {"np.cov": lambda: np.cov(usable(), rowvar=False, bias=True, aweights=weights)}
     if not weighted:
-        peers["multivariate_normal.fit"] = lambda: stats.multivariate_normal.fit(usable())
+        peers["NumPy"] = lambda: formulas.moments(usable())
     return Race(lambda: ss.Gaussian().fit(x, weights=weights).cov, peers, close)
 
 
 def log_pdf(dim, form=None):
     rows = correlated(CELLS // dim, dim)
     model, x = ss.Gaussian().fit(rows), FORMS.get(form, np.asarray)(rows)
-    frozen = stats.multivariate_normal(model.mean, model.cov)
-    return Race(
-        lambda: model.log_pdf(x), {"frozen logpdf": lambda: frozen.logpdf(np.asarray(x))}, close
-    )
+    return Race(lambda: model.log_pdf(x), density_peers(model, x), close)
 
 
 def sample(dim):
@@ -78,7 +85,9 @@ def projection(method, dim, count):
     given = ours.transform(x) if method == "inverse_transform" else x
 
     def errors(x):
-        return ((x - theirs.inverse_transform(theirs.transform(x))) ** 2).sum(axis=1)
+        residuals = theirs.inverse_transform(theirs.transform(x))
+        residuals -= x
+        return formulas.squared_norms(residuals)
 
     peer = partial(getattr(theirs, method, errors), given)
     return Race(
@@ -104,7 +113,7 @@ for method in ("transform", "inverse_transform", "reconstruction_error"):
 
 def flat_pca(n, dim, count):
     x = np.random.default_rng(0).standard_normal((n, dim))
-    return pca_race(x, count, ["covariance_eigh", "arpack"] if count else ["auto"])
+    return pca_race(x, count, ["covariance_eigh", "arpack"] if count else ["covariance_eigh"])
 
 
 add(
@@ -140,7 +149,7 @@ for form in ("float32", "int64", "pandas", "Polars", "Arrow", "1% gaps", "weight
     add(f"`BayesNormal.fit`, 16M values, {form}", normal_fit, form)
 
 KEYS = {
-    "sparse 64-bit": lambda key: key * 0x1E3779B97F4A7 + 1,
+    "sparse 64-bit": as_sparse,
     "sorted": np.sort,
     "skewed": lambda key: 10_000 // (key + 1),
     "categorical": lambda key: as_text(key).cast(pl.Categorical),
@@ -152,7 +161,7 @@ KEYS = {
 def keyed(kind):
     frame = readings(10**7, 10_000, KEYS.get(kind))
     if kind in KEYS:
-        return group_race(frame)
+        return group_race(frame, are_positions=kind in ("sorted", "skewed"))
     return group_race(
         frame.select(site=pl.col("key") // 100, key=pl.col("key") % 100, x="x"), ["site", "key"]
     )
@@ -162,29 +171,50 @@ for kind in [*KEYS, "two-column"]:
     add(f"`BayesNormal.fit(by=)`, 10M rows, {kind} keys", keyed, kind)
 
 
-def grouped_rows(dim, scoring):
+def array_keys(kind):
+    key, x = readings(2 * 10**7, 1000).get_columns()
+    labels = (
+        np.char.add("k", np.arange(1000).astype("U3")) if kind == "text" else np.arange(1000) / 7
+    )
+    keys, x = labels[key.to_numpy()], x.to_numpy()
+    return Race(
+        lambda: ss.BayesNormal().fit(x, by=keys).summary.mean[:, 0],
+        {"Polars": lambda: aggregated(pl.DataFrame({"key": keys, "x": x})).sort("key")["mean"]},
+        close,
+    )
+
+
+for kind in ("text", "floats"):
+    add(f"`BayesNormal.fit(by=)`, 20M rows, keys as a NumPy array of {kind}", array_keys, kind)
+
+
+def grouped_densities(dim):
     x = correlated(CELLS // dim, dim)
     key = np.random.default_rng(0).integers(0, 1000, len(x))
     model = ss.Gaussian().fit(x, by=key)
+    densities = list(map(formulas.normal_log_pdf, model.mean, model.cov))
 
-    def members():
-        return np.split(np.argsort(np.int16(key), kind="stable"), np.bincount(key).cumsum()[:-1])
-
-    def scores():
+    def peer():
         found = np.empty(len(x))
-        for rows, mean, cov in zip(members(), model.mean, model.cov, strict=True):
-            found[rows] = stats.multivariate_normal.logpdf(x[rows], mean, cov)
+        for rows, density in zip(members(key), densities, strict=True):
+            found[rows] = density(x.take(rows, axis=0))
         return found
 
-    if scoring:
-        return Race(lambda: model.log_pdf(x, by=key), {"sort, then a loop": scores}, close)
-    peer = {"sort, then a loop": lambda: [np.cov(x[rows].T, bias=True) for rows in members()]}
-    return Race(lambda: ss.Gaussian().fit(x, by=key).cov, peer, close)
+    return Race(lambda: model.log_pdf(x, by=key), {"sort, then a loop": peer}, close)
 
 
+for dim, groups in ((2, 30), (9, 20_000), (17, 1000)):
+    name, memory = f"{dim} columns, {groups:,} groups", 64 + 5 * groups * dim * (dim + 2) * 8e-6
+    add(
+        f"`Gaussian.fit(by=)`, {name}",
+        grouped_covariances,
+        CELLS // dim,
+        dim,
+        groups,
+        memory=memory,
+    )
 for dim in (3, 17):
-    add(f"`Gaussian.fit(by=)`, 1,000 groups of {dim} columns", grouped_rows, dim, False)
-    add(f"`Gaussian.log_pdf(by=)`, 1,000 groups of {dim} columns", grouped_rows, dim, True)
+    add(f"`Gaussian.log_pdf(by=)`, {dim} columns, 1,000 groups", grouped_densities, dim)
 
 
 def labels(method):
@@ -215,33 +245,6 @@ for method in ("fit", "log_pdf", "sample"):
     add(f"`Dice.{method}`, 10M {'rolls' if method == 'sample' else 'texts'}", labels, method)
 
 
-def scalar(distribution, method):
-    frozen, x = distribution.to_scipy(), distribution.sample(2_000_000, rng=0)
-    if method == "sample":
-        return Race(
-            lambda: distribution.sample(len(x)),
-            {"scipy.stats": lambda: frozen.rvs(len(x), random_state=np.random.default_rng())},
-            lambda ours, peer: close(ours.std(), peer.std(), 0.02),
-        )
-    x = np.random.default_rng(0).random(400_000) if method == "quantile" else x
-    return Race(
-        partial(getattr(distribution, method), x),
-        {"scipy.stats": partial(getattr(frozen, method, frozen.ppf), x)},
-        close,
-    )
-
-
-for one in (
-    ss.Normal(mean=1, sd=2),
-    ss.StudentT(loc=0, scale=2, dof=7),
-    ss.Gamma(shape=2.5, rate=3),
-    ss.Beta(alpha=2.5, beta=40),
-    ss.NegativeBinomial(shape=2.5, mean=40),
-):
-    for method in ("cdf", "quantile", "sample"):
-        add(f"`{type(one).__name__}.{method}`", scalar, one, method)
-
-
 def count_table(name):
     rng, by = np.random.default_rng(0), np.arange(10**6)
     size = rng.integers(1, 2000, 10**6)
@@ -251,17 +254,17 @@ def count_table(name):
     else:
         model = ss.BayesPoisson().fit(x, exposure=size, by=by)
 
-    def peer():
+    def peer():  # Groups with the same counts share their intervals.
+        pairs, at = np.unique(size * 2000 + x, return_inverse=True)
+        n, k = np.divmod(pairs, 2000)
         if name == "Bernoulli":
-            return stats.beta.interval(0.95, 1 + x, 1 + size - x)
-        rates = stats.gamma.interval(0.95, 0.5 + x, scale=1 / size)
-        return *rates, *stats.nbinom.interval(0.95, 0.5 + x, size / (size + 1))
+            return [special.betaincinv(1 + k, 1 + n - k, q)[at] for q in (0.025, 0.975)]
+        rates = [special.gammaincinv(0.5 + np.arange(x.max() + 1), q) for q in (0.025, 0.975)]
+        counts = stats.nbinom.interval(0.95, 0.5 + k, n / (n + 1))
+        return *(rate[x] / size for rate in rates), *(count[at] for count in counts)
 
-    return Race(
-        lambda: type(model)().merge(model).table(),
-        {"scipy.stats": peer},
-        lambda table, peer: close(table["upper"], peer[1]),
-    )
+    peers = {"np.unique, SciPy": peer}
+    return Race(fresh_table(model), peers, lambda table, peer: close(table["upper"], peer[1]))
 
 
 for name in ("Bernoulli", "Poisson"):
@@ -271,28 +274,3 @@ for name in ("Bernoulli", "Poisson"):
 def million_groups():
     frame = readings(3_000_000, 10**6)
     return frame, ss.BayesNormal().fit(frame, by="key")
-
-
-def updates():
-    frame, model = million_groups()
-    batches = list(readings(100_000, 10**6, seed=1).iter_slices(10))
-    state = aggregated(frame)
-
-    def ours():
-        updated = ss.BayesNormal().merge(model)
-        for batch in batches:
-            updated.partial_fit(batch)
-        return updated.n
-
-    def peer():
-        return (
-            pl.concat([state, *map(aggregated, batches)])
-            .group_by("key")
-            .agg(pl.sum("n"))
-            .sort("key")["n"]
-        )
-
-    return Race(ours, {"Polars, a group_by a batch": peer}, close)
-
-
-add("10,000 `partial_fit`s of 10 rows into 1M groups", updates, memory=64 + 5 * 48)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from suffstat._homes import HOMES as _HOMES
 from suffstat.errors import (
     ColumnChoiceWarning,
+    ConvergenceWarning,
     InputError,
     NotFittedError,
     SkippedRowsWarning,
@@ -57,6 +58,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ColumnChoiceWarning",
+    "ConvergenceWarning",
     "InputError",
     "NotFittedError",
     "SkippedRowsWarning",

@@ -17,3 +17,4 @@ Data: TypeAlias = Any
 Column: TypeAlias = Any
 Backend: TypeAlias = Literal["polars", "pandas", "pyarrow"]
 Missing: TypeAlias = Literal["skip", "error"]
+MissingOrEm: TypeAlias = Literal["skip", "error", "em"]

@@ -50,6 +50,10 @@ class ColumnChoiceWarning(UserWarning):
     """No columns were named, and those that were taken or left out may be a surprise."""
 
 
+class ConvergenceWarning(UserWarning):
+    """An iterative fit reached its limit before its estimates had settled."""
+
+
 class SplitMismatchWarning(UserWarning):
     """The arms of an experiment are not of the sizes planned, so its results may be biased."""
 

@@ -13,7 +13,12 @@ from cyclopts import App, CycloptsError, Parameter
 from suffstat import __version__
 from suffstat.cli import commands
 from suffstat.cli.text import discard, tell
-from suffstat.errors import ColumnChoiceWarning, SkippedRowsWarning, SuffstatError
+from suffstat.errors import (
+    ColumnChoiceWarning,
+    ConvergenceWarning,
+    SkippedRowsWarning,
+    SuffstatError,
+)
 
 app = App(
     name="suffstat",
@@ -31,7 +36,7 @@ def _run(arguments: Sequence[str] | None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
-            for category in (ColumnChoiceWarning, SkippedRowsWarning):
+            for category in (ColumnChoiceWarning, ConvergenceWarning, SkippedRowsWarning):
                 warnings.simplefilter("always", category)
             warnings.showwarning = lambda message, *_, **__: tell(str(message))
             status = app(arguments, exit_on_error=False, print_error=False)

@@ -53,6 +53,8 @@ def fit(
     compare
         Print the comparison of the groups in place of the table.
     """
+    from suffstat.summaries.names import CATEGORIES
+
     check_targets(files, results.output, save)
     check_targets(files, plot, save)
     comparing = contest if compare or contest != _CONTEST else None
@@ -61,7 +63,8 @@ def fit(
     fitted = settings.model(model)
     with progress_bar():
         fitted.fit(reading.files(files), **columns.of(fitted.fit))
-    if columns.column is None and (taken := fitted.names.columns):
+    taken = (*(fitted.names.columns or ()), *fitted.names.roles.get(CATEGORIES, ()))
+    if columns.column is None and taken:
         tell(f"using the column{'s' * (len(taken) > 1)} {listing(taken, 40)}")
     with locked(save):
         report(fitted, level, results, save, comparing, null, plot)
@@ -286,9 +289,7 @@ def sample(
 
     fitted = ss.load(model)
     if not isinstance(fitted, DensityModel):
-        raise ss.InputError(
-            f"a {type(fitted).__name__} has no density to sample from; fit a gaussian"
-        )
+        raise ss.InputError(f"a {type(fitted).__name__} cannot be sampled; fit a gaussian")
     stream(fitted.sample_frames(count, seed), [model], results)
 
 

@@ -33,6 +33,7 @@ _OPTIONS = {
     "categories": "category",
     "columns": "column",
     "y": "target",
+    "factors": "factor",
     "intercept": "no-intercept",
     "rng": "seed",
 }
@@ -156,6 +157,8 @@ class Columns:
         For poisson: the exposure behind each count, as a column or a number.
     target
         For regression and classifier: the column to predict.
+    factor
+        For regression: a column of numbers to treat as labels. Repeat it for several.
     absorb
         For regression: a column whose every level has an intercept of its own.
     cluster
@@ -168,6 +171,7 @@ class Columns:
     trials: str | None = None
     exposure: str | None = None
     target: str | None = None
+    factor: list[str] | None = None
     absorb: list[str] | None = None
     cluster: list[str] | None = None
 
@@ -175,7 +179,7 @@ class Columns:
         """As the keywords of a model's method."""
         given = asdict(self)
         columns, by = given.pop("column"), given.pop("by")
-        given["y"] = given.pop("target")
+        given["y"], given["factors"] = given.pop("target"), given.pop("factor")
         if by and len(set(by)) < len(by):
             raise ss.InputError("--by names a column twice")
         for name in ("trials", "exposure"):

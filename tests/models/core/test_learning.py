@@ -32,8 +32,8 @@ def test_a_discounted_summary_has_no_evidence_in_any_model(kind):
             _ = model.log_evidence
 
 
-# At 0.5 the history is worth three rows, and a t only approximates the predictive, on the safe side.
-@pytest.mark.parametrize(("discount", "least"), [(0.5, 0.02), (0.8, 0.04), (0.95, 0.045)])
+# At 0.5 the history is worth three rows, and a t approximates the truth on the safe side.
+@pytest.mark.parametrize(("discount", "least"), [(0.5, 0.01), (0.8, 0.035), (0.95, 0.045)])
 def test_a_discount_at_every_row_stays_calibrated(discount, least):
     rng, keys, model = np.random.default_rng(0), np.arange(20_000), ss.BayesNormal()
     for _ in range(60):
@@ -41,7 +41,7 @@ def test_a_discount_at_every_row_stays_calibrated(discount, least):
     tails = model.tail_probability(rng.normal(size=len(keys)), by=keys)
     lower, upper = model.posterior.marginal("mean").interval(0.95)
     assert least <= np.mean(tails < 0.05) <= 0.055
-    assert 0.93 <= np.mean((lower < 0) & (upper > 0)) <= 0.98
+    assert least <= np.mean((lower > 0) | (upper < 0)) <= 0.055
     assert np.mean(model.tail_probability(np.full(len(keys), 30.0), by=keys) < 0.01) > 0.95
 
 

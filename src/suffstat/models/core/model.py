@@ -70,6 +70,7 @@ class Model(ABC, Generic[S]):
     missing_choices: ClassVar[tuple[str, ...]] = ("skip", "error")
     has_target: ClassVar[bool] = False  # Whether it learns to predict a column, `y`.
     _table_floats = 1 << 18  # A larger summary is tabled in blocks, on threads and in the cache.
+    _gap_advice = ""  # The end of the warning about skipped rows.
     _state = BLANK
     missing: str
 
@@ -148,7 +149,8 @@ class Model(ABC, Generic[S]):
         trials, exposure: what lies behind each count, for the models of counts.
         """
         roles = self._roles(by, weights, totals)
-        return self._fit(Source(data, Request(self.observations.kind, columns, roles)))
+        request = Request(self.observations.kind, columns, roles)
+        return self._fit(Source(data, request, gap_advice=self._gap_advice))
 
     def _fit(self, source: Source) -> Self:
         self._state = State(learning.first_summary(self, source))
@@ -178,7 +180,10 @@ class Model(ABC, Generic[S]):
     def _add(self, data: Data, request: Request, discount: float, again: bool) -> Self:
         fade = 1.0 if discount == 1 else single(discount, "discount", "above 0 and at most 1")
         self._check_addable(merging=False)
-        source = Source(data, request, () if again or not self.keyed else self.keyed.files)
+        taken_in = () if again or not self.keyed else self.keyed.files
+        return self._add_source(Source(data, request, taken_in, self._gap_advice), fade)
+
+    def _add_source(self, source: Source, fade: float) -> Self:
         if (newer := learning.summary_of(self, source)) is not None:
             self._state = State(learning.added(self, newer, fade))
         return self

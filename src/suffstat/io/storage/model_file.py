@@ -11,17 +11,19 @@ import os
 import zipfile
 from decimal import Decimal
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from suffstat._types import Array
 from suffstat.errors import InputError
 from suffstat.io.storage.atomic import replacing
 from suffstat.runtime.polars_pool import need_pool
 
 FORMAT = 2
 _DOCUMENT = "suffstat.json"
+_NARROW_TYPES = {"float32": "<f4", "uint8": "u1", "int8": "i1"}
 _SPELLED: dict[str, tuple[type, Any, Any]] = {  # Labels that JSON has no type for.
     "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
     "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
@@ -40,6 +42,12 @@ class CannotOpenError(InputError):
     """The file is whole, but is not for this program."""
 
 
+class NarrowArray(NamedTuple):
+    """An array of float32, uint8 or int8 that is to keep its type. Any other becomes float64."""
+
+    values: Array
+
+
 def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
     """Save nested dicts and tuples of plain values, float arrays and frames of keys."""
     members: dict[str, Any] = {}
@@ -55,6 +63,10 @@ def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
             return value
         if isinstance(value, dict):
             return {name: encoded(x) for name, x in value.items()}
+        if isinstance(value, NarrowArray):
+            array, kind = value.values, value.values.dtype.name
+            data = np.ascontiguousarray(array, _NARROW_TYPES[kind]).reshape(-1).view(np.uint8)
+            return {"$": "array", "member": member(kind, data), "shape": array.shape, "type": kind}
         if isinstance(value, tuple | list):
             return [encoded(x) for x in value]
         if isinstance(value, np.ndarray):
@@ -102,9 +114,10 @@ def _decoded(value: Any, archive: zipfile.ZipFile, size: int) -> Any:
         if pl.scan_parquet(data).select(pl.len()).collect().item() > size:
             raise ValueError("it claims more keys than it has bytes")
         return pl.read_parquet(data)
-    if (needed := 8 * prod(map(int, value["shape"]))) != len(data):
+    kind = np.dtype(_NARROW_TYPES[value["type"]] if "type" in value else "<f8")
+    if (needed := kind.itemsize * prod(map(int, value["shape"]))) != len(data):
         raise ValueError(f"an array claims {needed:,} bytes, but has {len(data):,}")
-    return np.frombuffer(data, dtype="<f8").astype(np.float64, copy=False).reshape(value["shape"])
+    return np.frombuffer(data, kind).astype(kind.name, copy=False).reshape(value["shape"])
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:

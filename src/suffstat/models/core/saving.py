@@ -1,8 +1,9 @@
 """Models to and from the model file."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,6 +17,33 @@ from suffstat.models.core.model import Model
 from suffstat.models.core.state import State
 from suffstat.summaries.keyed import KeyedSummary, SeenFile
 from suffstat.summaries.names import Names, Role
+
+
+class Storable(ABC):
+    """What is saved in a model file but is no `Model`, since its state is not a sum of rows."""
+
+    @abstractmethod
+    def stored(self) -> dict[str, Any]:
+        """All that it holds, as the plain data that a model file takes."""
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, content: dict[str, Any]) -> Self:
+        """The inverse of `stored`. Any error is taken to mean that the `content` is damaged."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it to one file at `path`, all or nothing. `suffstat.load` reads it."""
+        model_file.write(path, {"model": _name(self), "stored": self.stored()})
+
+
+def stored_names(names: Names) -> dict[str, Any]:
+    roles = [(*role, columns) for role, columns in names.roles.items()]
+    return {"columns": names.columns, "roles": roles, "reading": names.reading}
+
+
+def restored_names(content: dict[str, Any]) -> Names:
+    roles = {Role(word, holds): columns for word, holds, columns in content["roles"]}
+    return Names(content["columns"], roles, content["reading"])
 
 
 def _descendants(base: type) -> Iterator[type]:
@@ -48,13 +76,11 @@ def save(model: Model[Any], path: str | os.PathLike[str]) -> None:
         name: {"family": _name(x), "parameters": x.parameters} if isinstance(x, Parameters) else x
         for name, x in model.settings.items()
     }
-    keyed, (columns, roles, reading), parameters = model.keyed, model.names, model._state.parameters
+    keyed, parameters = model.keyed, model._state.parameters
     content = {
         "model": _name(model),
         "settings": settings | {"missing": model.missing},
-        "columns": columns,
-        "roles": [(*role, names) for role, names in roles.items()],
-        "reading": reading,
+        **stored_names(model.names),
         "files": keyed.files if keyed else (),
         "parameters": parameters and parameters._asdict(),
         "summary": keyed and keyed.summary.stored(),
@@ -75,8 +101,7 @@ def _restored(content: dict[str, Any]) -> Model[Any]:
         for name, x in content["settings"].items()
     }
     model: Model[Any] = _named(content["model"], Model)(**settings)
-    roles = {Role(word, holds): names for word, holds, names in content["roles"]}
-    names, keys, keyed = Names(content["columns"], roles, content["reading"]), content["keys"], None
+    names, keys, keyed = restored_names(content), content["keys"], None
     if not _is_finite(content["parameters"]):
         raise ValueError("a parameter is not finite")
     parameters = content["parameters"] and model.parameters_type(**content["parameters"])
@@ -103,7 +128,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     try:
-        return _restored(upgraded(model_file.read(path)))
+        content = upgraded(model_file.read(path))
+        if "stored" in content:
+            return _named(content["model"], Storable).restored(content["stored"])
+        return _restored(content)
     except model_file.CannotOpenError as error:
         raise InputError(f"{path}: {error}") from None
     except (Exception, pl.exceptions.PanicException) as error:  # Damage can show as anything.

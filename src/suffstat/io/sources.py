@@ -1,10 +1,13 @@
 """What kind of source the data is, and the tables that it holds."""
 
+import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
+from suffstat.errors import InputError
 from suffstat.io.files.file import File
 from suffstat.io.files.paths import COMPRESSED, FORMATS
 from suffstat.io.memory.array_table import ArrayTable
@@ -60,6 +63,8 @@ def are_paths(data: Any, request: Request) -> bool:
 def table_of(data: Any, request: Request) -> Table:
     if request.kind == "rows" and isinstance(data, list) and data and is_pandas(data[0]):
         data = sys.modules["pandas"].DataFrame(data)  # Rows of a frame, matched by their labels.
+    if isinstance(data, list) and data and all(isinstance(row, dict) for row in data):
+        data = {key: [row.get(key) for row in data] for key in dict.fromkeys(chain(*data))}
     if (table := frame_table(data, request)) is not None:
         return table
     columns = request.known.columns
@@ -97,6 +102,8 @@ def tables(data: Any, request: Request) -> Iterable[Table]:
         return _of_files([data], request)
     if are_paths(data, request) or (is_collection(data) and all(map(is_file, data))):
         return _of_files(data, request)
+    if isinstance(data, io.IOBase) and request.kind != "label":
+        raise InputError("pass the path of a file, not the open file")
     if is_stream(data) or is_collection(data):
         return _following(data, request, _of_item)
     return lazy_tables(data, request) if lazy_library(data) else [table_of(data, request)]

@@ -139,9 +139,12 @@ def test_a_stored_index_is_not_a_variable(tmp_path):
     frame.to_parquet(tmp_path / "plain.parquet")
     frame.rename_axis("site").to_parquet(tmp_path / "named.parquet")
     frame.to_feather(tmp_path / "plain.feather")
+    frame.rename_axis("site").to_feather(tmp_path / "named.feather")
     dd.from_pandas(frame.reset_index(drop=True), npartitions=2).to_parquet(tmp_path / "dask")
-    for path in tmp_path.iterdir():
-        close(ss.PCA().fit(path).components_, ss.PCA().fit(B).components_)
+    named, plain = tmp_path / "named.parquet", tmp_path / "plain.parquet"
+    frames = [pl.scan_parquet(plain), pl.read_parquet(plain), pq.read_table(named)]
+    for data in [*tmp_path.iterdir(), *frames, ds.dataset(named), frames[2].to_reader()]:
+        close(ss.PCA().fit(data).components_, ss.PCA().fit(B).components_)
     assert ss.Gaussian().fit(tmp_path / "named.parquet", by="site").groups == [5, 70, 900, 8000]
 
 
@@ -179,3 +182,21 @@ def test_a_file_with_no_rows_among_others(tmp_path, kind):
     getattr(FRAME, f"write_{kind}")(tmp_path / f"b.{kind}")
     getattr(FRAME[:0], f"write_{kind}")(tmp_path / f"a.{kind}")
     assert means(tmp_path) == {"A": 2, "B/C": 20}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_json_that_is_one_object_is_no_wide_row(tmp_path, indent):
+    path, frame = tmp_path / "a.json", pd.DataFrame(B, columns=["a", "b"])
+    for text in frame.to_json(indent=indent), json.dumps(frame.to_dict("list"), indent=indent):
+        path.write_text(text)
+        with pytest.raises(ss.InputError, match="orient='records'"):
+            ss.Gaussian().fit(path)
+    frame.to_json(path, orient="records", indent=indent)
+    close(ss.Gaussian().fit(path).mean, B.mean(axis=0))
+    (path := tmp_path / "a.jsonl").write_text('{"vector": [1.5, 2.5]}')
+    assert ss.Gaussian().fit(path).mean.tolist() == [1.5, 2.5]
+
+
+def test_an_open_file_is_not_a_stream_of_paths(saved):
+    with saved("x / 1").open() as stream, pytest.raises(ss.InputError, match="pass the path"):
+        ss.BayesNormal().fit(stream)

@@ -82,3 +82,10 @@ def test_the_options_and_guards_of_text_hold_too(book):
     assert ss.BayesNormal().fit(book(["x"], [1], [], [3])).n_missing == 1
     with pytest.raises(ss.InputError, match="no rows"):
         ss.BayesNormal().fit(book(["x"]))
+
+
+def test_a_sheet_of_notes_is_passed_over(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as out:
+        pd.DataFrame({"About": ["Sales by day"]}).to_excel(out, sheet_name="Notes", index=False)
+        pd.DataFrame({"x": [1, 3]}).to_excel(out, sheet_name="Sales", index=False)
+    assert ss.BayesNormal().fit(path).summary.mean == 2

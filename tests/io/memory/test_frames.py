@@ -1,5 +1,7 @@
 """Dicts and frames whose columns are of awkward types."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,3 +49,27 @@ def test_a_sparse_column_of_numbers():
         ss.BayesNormal().fit(pd.DataFrame({"x": pd.arrays.SparseArray([0, 0, 6.0])})).summary.mean
         == 2
     )
+
+
+def test_keys_whose_index_differs_are_refused():
+    x, keys = pd.Series([1.0, 2, 3, 4]), pd.Series(list("aabb")).iloc[::-1]
+    with pytest.raises(ss.InputError, match="different indexes"):
+        ss.BayesNormal().fit(x, by={"k": keys})
+
+
+def test_a_list_of_masked_rows():
+    rows = list(np.ma.masked_equal([[1.0, 2], [-9999, 3], [3, 8]], -9999))
+    with pytest.warns(ss.SkippedRowsWarning):
+        model = ss.Gaussian().fit(rows)
+    assert (model.mean.tolist(), model.n_missing) == ([2, 5], 1)
+
+
+def test_keys_in_units_of_seven_days():
+    weeks = DAYS.to_numpy().astype("datetime64[7D]")
+    for data, by in ([1.0, 2, 3, 4], weeks), ({"x": [1.0, 2, 3, 4], "week": weeks}, "week"):
+        assert ss.BayesNormal().fit(data, by=by).groups == [date(2019, 12, 26), date(2020, 1, 2)]
+
+
+def test_a_list_of_dicts_is_a_table():
+    model = ss.BayesNormal().fit([{"k": "a"}, {"k": "a", "x": 1}, {"x": 2.5, "k": "a"}], by="k")
+    assert (model.summary.mean, model.n_missing) == (1.75, 1)

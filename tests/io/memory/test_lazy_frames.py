@@ -45,3 +45,8 @@ def test_lazy_tables_with_no_rows_and_in_lists():
     assert ss.BayesNormal().fit(frame).score_table(frame.filter(x=7)).columns[0] == "x"
     assert ss.BayesNormal().fit([frame, duckdb.sql("select 5.0 as x")]).summary.mean == 3
     assert not can_reread(frame.collect().to_arrow().to_reader())
+
+
+def test_a_relation_with_a_type_that_polars_lacks():
+    query = duckdb.sql("""select i::double x, to_days(i::int % 2) "a ""b" from range(4) t(i)""")
+    assert ss.BayesNormal().fit(query, by='a "b').summary.mean[:, 0].tolist() == [1, 2]

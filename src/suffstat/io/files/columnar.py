@@ -1,10 +1,9 @@
 """Files that say what type each column has: Parquet, Arrow and NumPy's .npy."""
 
 import base64
-import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from suffstat.io.files.file import File
 from suffstat.io.files.fill_values import with_gaps
 from suffstat.io.memory import lazy_frames
 from suffstat.io.memory.array_table import ArrayTable
+from suffstat.io.memory.columns import stored_index
 from suffstat.io.memory.frames import PolarsTable, as_polars
 from suffstat.io.memory.lazy_frames import LazySource
 from suffstat.io.request import Request
@@ -24,7 +24,6 @@ from suffstat.keys.matching import typed_if_all
 from suffstat.runtime.threads import slices
 
 _has_odd_zone = re.compile(rb"\x06\0\0\0[-+]\d\d:(?!00)\d\d\0").search  # +05:30 in an Arrow schema.
-_stored_index = re.compile(r"__index_level_\d+__|__null_dask_index__").fullmatch
 
 
 @contextmanager
@@ -55,15 +54,14 @@ def _sliced(scan: pl.LazyFrame, keep: bool) -> LazySource:
 
 
 def _tables(
-    source: LazySource, n_rows: int, file: File, request: Request, index: Iterable[object] = ()
+    source: LazySource, n_rows: int, file: File, request: Request, index: Sequence[str] = ()
 ) -> Iterator[Table]:
     keys = [
         typed_if_all(pl.Series([key], dtype=pl.String)).alias(name)
         for name, key in file.partition.items()
         if name not in source.types
     ]
-    hidden = {*filter(_stored_index, source.types), *map(str, index)}
-    names, frames = source.read(request, keys, hidden, only_numbers=True)
+    names, frames = source.read(request, keys, index, only_numbers=True)
     may_have_gaps, start = {*names.numbers(request.kind), *(names.columns or ())}, 0
     for frame in frames:
         if file.gaps:
@@ -77,7 +75,7 @@ def _tables(
 
 
 def _scanned(
-    scan: pl.LazyFrame, file: File, request: Request, index: Iterable[object] = ()
+    scan: pl.LazyFrame, file: File, request: Request, index: Sequence[str]
 ) -> Iterator[Table]:
     n_rows = scan.select(pl.len()).collect().item()
     return _tables(_sliced(scan, request.keep), n_rows, file, request, index)
@@ -87,7 +85,7 @@ def read_parquet(path: str, file: File, request: Request) -> Iterator[Table]:
     path = os.path.abspath(path)  # With no globbing, Polars takes it for no URL or pattern.
     with _readable("Parquet"):
         metadata = pl.read_parquet_metadata(path)
-        index = json.loads(metadata.get("pandas", "{}")).get("index_columns", ())
+        index = stored_index(metadata.get("pandas", "").encode())
         if _has_odd_zone(base64.b64decode(metadata.get("ARROW:schema", ""))):
             import pyarrow.dataset  # Polars cannot open the file, even for its other columns.
 
@@ -100,15 +98,15 @@ def read_parquet(path: str, file: File, request: Request) -> Iterator[Table]:
 
 
 def read_arrow(path: str, file: File, request: Request) -> Iterator[Table]:
-    """Feather, or else Arrow's stream format, which has no index and is read whole."""
+    """Feather, or else Arrow's stream format, which is read whole."""
     with _readable("Arrow"), open(path, "rb") as stream:
-        if stream.read(6) == b"ARROW1":
+        if (start := stream.read(1 << 20)).startswith(b"ARROW1"):
             scan = pl.scan_ipc(os.path.abspath(path), glob=False, hive_partitioning=False)
         elif (whole := Path(path).read_bytes()).endswith(b"\xff" * 4 + bytes(4)):
             scan = pl.read_ipc_stream(whole).lazy()
         else:
             raise InputError("this is not a whole Arrow file")
-        yield from _scanned(scan, file, request)
+        yield from _scanned(scan, file, request, stored_index(start))
 
 
 def read_npy(path: str, file: File, request: Request) -> Iterator[Table]:

@@ -10,11 +10,13 @@ import polars as pl
 from suffstat.errors import InputError
 from suffstat.io.files.file import File
 from suffstat.io.memory.frames import PolarsTable
-from suffstat.io.request import Name
+from suffstat.io.request import Kind, Name
 from suffstat.io.tables import Table
 
 _NINES = [float("9" * whole + "." + "9" * part) for whole in range(2, 10) for part in range(5)]
-_FILLS = [-9.99, float(np.finfo(np.float32).min), 9.96921e36]  # The last are GDAL's and netCDF's.
+# The least integers and float of rasters, as programs round them, and the marks of climate models.
+_FILLS = [-32767.0, -32768.0, -(2.0**31), -3.4e38, -3.40282e38, -3.402823e38, -3.4028235e38]
+_FILLS += [-9.99, 1e20, 1e30, -1e30, 1e36, 9.96921e36]
 _FILLS += [*(-x for x in _NINES), *(x for x in _NINES if x >= 999)]
 _FILLS += [single for x in _FILLS if (single := float(np.float32(x))) % 1000]  # Not 1e8.
 
@@ -51,10 +53,10 @@ class FillValues:
         self._ranges: dict[Name, tuple[float, float]] = {}  # Of each column's other values.
         self._found: dict[tuple[Name, float], str | None] = {}  # Where each was first met.
 
-    def watch(self, table: Table) -> None:
+    def watch(self, table: Table, kind: Kind) -> None:
         if not self._usual or not isinstance(table, PolarsTable):
             return
-        for name in table.names.columns or ():
+        for name in table.names.numbers(kind):
             if (column := table.series.get(name)) is None or not column.dtype.is_numeric():
                 continue
             low, high = ends(column)

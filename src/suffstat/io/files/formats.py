@@ -122,8 +122,8 @@ def read_file(file: File, request: Request) -> Iterator[Table]:
             if untold and table.n_rows:
                 untold(file, table.names)
                 untold = None
-            if not request.keep and request.kind != "label":
-                fill_values.watch(table)
+            if not request.keep:
+                fill_values.watch(table, request.kind)
             yield table
     except UnicodeError:
         raise InputError(

@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -57,7 +59,21 @@ class Lines(NamedTuple):
         return [number for number, _ in self.numbered()].__getitem__
 
 
-def _numbered(chunks: Iterator[bytes]) -> Iterator[Lines]:
+def _refuse_document(text: bytes, file: File) -> None:
+    """A table in one object, as pandas writes by default, would pass for one wide row."""
+    first, _, rest = text.strip().partition(b"\n")
+    is_one = first.strip() == b"{"
+    if not (is_one or rest or re.search(r"\.(jsonl|ndjson)\b", os.path.basename(file.path))):
+        kinds = {*map(type, _record(_parsed(first, 1), 1).values())}
+        is_one = bool(kinds) and kinds <= {list, dict}
+    if is_one:
+        raise InputError(
+            "this is not an array of objects, nor one object a line; "
+            "from pandas, write it with to_json(orient='records')"
+        )
+
+
+def _numbered(chunks: Iterator[bytes], file: File) -> Iterator[Lines]:
     """An array is read whole, and each of its items counts as a line."""
     line = 1
     for text in chunks:
@@ -65,6 +81,8 @@ def _numbered(chunks: Iterator[bytes]) -> Iterator[Lines]:
             items = _parsed(b"".join([text, *chunks]), 1)
             assert isinstance(items, list)
             text = "".join(f"{json.dumps(item)}\n" for item in items).encode()
+        elif line == 1 and text.lstrip().startswith(b"{"):
+            _refuse_document(text, file)
         yield (lines := Lines(text, line, count_byte(text, "\n")))
         line += lines.total
 
@@ -125,6 +143,6 @@ class JsonParser:
 
 
 def read_json_lines(source: IO[bytes], file: File, request: Request) -> Iterator[TextTable]:
-    chunks = _numbered(read_chunks(source, file))
+    chunks = _numbered(read_chunks(source, file), file)
     parser = JsonParser(start := list(islice(chunks, 2)), file, request)
     return parser.reading.tables(parser.parts(chain(start, chunks)))

@@ -14,6 +14,7 @@ import polars as pl
 
 from suffstat.errors import InputError, listing
 from suffstat.io.files.file import File
+from suffstat.io.files.text.cells import is_number
 from suffstat.io.files.text.header import SAMPLE_ROWS, Header, find_header
 from suffstat.io.files.text.splitting import Row
 from suffstat.io.files.text.text_table import Part, Reading, TextTable, spelled
@@ -98,7 +99,10 @@ def _sheet(
         rows = [Row(n, list(map(spelled, row)), _is_comment(row, file)) for n, row in top]
         if any(any(row.cells) for row in rows[max((file.header or 0) - 1, 0) :]):
             found.append((name, columns, find_header(rows, request.hints(), file)))
-    if not (fitting := [sheet for sheet in found if sheet[2].has_hints] or found):
+    fitting = [sheet for sheet in found if sheet[2].has_hints]
+    if not fitting and request.kind != "label":  # A sheet of notes has no numbers.
+        fitting = [sheet for sheet in found if any(map(is_number, chain(*sheet[2].sample)))]
+    if not (fitting := fitting or found):
         raise InputError("there are no rows")
     if len(fitting) > 1:
         names = listing(name for name, _, _ in fitting)

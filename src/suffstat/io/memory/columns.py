@@ -1,5 +1,6 @@
 """The columns that a table offers to a call: the items of its lists, but not its stored index."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ from suffstat.io.request import Name, Names, Request, folded
 
 item_of = re.compile(r"(.*)\[([0-9]+)\]", re.DOTALL).fullmatch  # "embedding[7]"
 _is_row_id = re.compile(r"(?i:(user|row)?id|index|.*[ _.]id|unnamed: 0)|.*[a-z]I[Dd]").fullmatch
+_is_unnamed_index = re.compile(r"__index_level_\d+__|__null_dask_index__").fullmatch
 
 
 class ColumnType(Protocol):
@@ -25,6 +27,18 @@ class ColumnType(Protocol):
 
 def type_name(kind: ColumnType) -> str:
     return type(kind).__name__
+
+
+def stored_index(metadata: bytes) -> list[str]:
+    """The columns that hold an index, by the note that pandas leaves among Arrow's metadata."""
+    found = re.search(rb'\{"index_columns": (\[.*?\]), "column_indexes"', metadata)
+    return [name for name in json.loads(found[1]) if isinstance(name, str)] if found else []
+
+
+def arrow_index(data: object) -> list[str]:
+    """`stored_index` of an Arrow table, batch or dataset; of anything else, none."""
+    schema = getattr(data, "schema", None) if type(data).__module__.startswith("pyarrow") else None
+    return stored_index((getattr(schema, "metadata", None) or {}).get(b"pandas", b""))
 
 
 def list_lengths(names: Names, header: Iterable[Name]) -> dict[Name, int]:
@@ -89,6 +103,7 @@ def choose_by_type(
         truths = "Boolean" if request.kind == "truth" or request.mixed else ""
         numbers = {name for name, value in firsts.items() if isinstance(value, Number | np.bool_)}
         numeric = [x for x in types if types[x].is_numeric() or words[x] == truths or x in numbers]
+    hidden = [*hidden, *(x for x in types if isinstance(x, str) and _is_unnamed_index(x))]
     names = choose_columns(request, list(types), numeric, lists, hidden, n_rows)
     if only_numbers and request.columns is None and request.known.columns is None:
         whole = (
@@ -108,7 +123,7 @@ def warn_of_choice(request: Request, names: Names, nearly_numbers: Iterable[Name
     ids = [name for name in names.columns or () if _is_row_id(str(name))]
     left_out = [x for x in nearly_numbers if x not in used and x and not _is_row_id(str(x))]
     surprises = [f"took {listing(ids)} as data"] * bool(ids)
-    surprises += [f"left out {listing(left_out)} as not plain numbers"] * bool(left_out)
+    surprises += [f"left out {listing(left_out)} as empty or not plain numbers"] * bool(left_out)
     if surprises:
         advice = "name the columns with columns= (--column)"
         warn(f"{' and '.join(surprises)}; {advice}", ColumnChoiceWarning)

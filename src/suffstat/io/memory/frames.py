@@ -11,7 +11,13 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError, listing
-from suffstat.io.memory.columns import ColumnType, choose_by_type, item_of, list_lengths
+from suffstat.io.memory.columns import (
+    ColumnType,
+    arrow_index,
+    choose_by_type,
+    item_of,
+    list_lengths,
+)
 from suffstat.io.request import Kind, Name, Names, Request
 from suffstat.io.tables import Table, shifted
 from suffstat.keys.label_columns import as_labels
@@ -209,10 +215,10 @@ class PolarsTable(FrameTable):
 
 
 class NarwhalsTable(FrameTable):
-    def __init__(self, frame: Any, request: Request) -> None:
+    def __init__(self, frame: Any, request: Request, index: list[str]) -> None:
         self._frame, types = frame, frame.schema
         names = choose_by_type(
-            request, types, lambda x: first_value(frame.get_column(x)), (), len(frame)
+            request, types, lambda x: first_value(frame.get_column(x)), index, len(frame)
         )
         super().__init__(len(frame), request.kind, names, types)
 
@@ -308,12 +314,13 @@ def frame_table(data: Any, request: Request) -> Table | None:
         return None
     if isinstance(data, np.ndarray) and data.dtype.names is None:
         return None
+    index = arrow_index(data)
     is_record_batch = hasattr(data, "__arrow_c_array__") and hasattr(data, "schema")
     if isinstance(data, dict | np.ndarray) or is_record_batch:
         data = as_polars(data)
     if (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
         types = dict(zip(data.columns, data.dtypes, strict=True))
-        names = choose_by_type(request, types, lambda x: first_value(data[x]), (), len(data))
+        names = choose_by_type(request, types, lambda x: first_value(data[x]), index, len(data))
         return PolarsTable(data, request.kind, names)
     import narwhals as nw
 
@@ -329,4 +336,4 @@ def frame_table(data: Any, request: Request) -> Table | None:
         return frame_table(frame.collect().to_native(), request)
     if not isinstance(frame, nw.DataFrame):
         return None
-    return NarwhalsTable(frame, request)
+    return NarwhalsTable(frame, request, index)

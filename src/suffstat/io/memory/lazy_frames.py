@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from suffstat.errors import InputError
-from suffstat.io.memory.columns import ColumnType, choose_by_type, list_lengths
+from suffstat.io.memory.columns import ColumnType, arrow_index, choose_by_type, list_lengths
 from suffstat.io.memory.frames import PolarsTable, first_value
 from suffstat.io.request import Name, Names, Request
 from suffstat.io.tables import Table
@@ -113,6 +113,15 @@ def of_dataset(dataset: pyarrow.dataset.Dataset) -> LazySource:
     return LazySource(nw.from_native(dataset.schema.empty_table()).schema, frames)
 
 
+def _of_relation(relation: Any) -> pl.LazyFrame:
+    """With DuckDB's intervals as text: Polars cannot take a table that has one."""
+    for name, kind in zip(relation.columns, relation.types, strict=True):
+        if kind == "INTERVAL":
+            quoted = '"{}"'.format(name.replace('"', '""'))
+            relation = relation.project(f"* REPLACE ({quoted}::VARCHAR AS {quoted})")
+    return relation.pl(lazy=True)
+
+
 def lazy_library(data: object) -> str | None:
     """The module whose lazy table this is. None of them is imported to find out."""
     for module, kind in _LAZY_TYPES.items():
@@ -128,11 +137,11 @@ def lazy_tables(data: pl.LazyFrame | pyarrow.dataset.Dataset, request: Request) 
     if (library := lazy_library(data)) == "pyarrow.dataset":
         source = of_dataset(data)
     else:
-        scan = data.pl(lazy=True) if library == "duckdb" else data  # type: ignore[union-attr]
+        scan = _of_relation(data) if library == "duckdb" else data
         source = LazySource(
             scan.collect_schema(), lambda names: selected(scan, names).collect_batches(lazy=True)
         )
     if not source.types:
         raise InputError("the frame has no columns")
-    names, frames = source.read(request)
+    names, frames = source.read(request, hidden=arrow_index(data))
     return (PolarsTable(frame, request.kind, names) for frame in frames)

@@ -77,7 +77,7 @@ def test_a_category_spelled_as_a_gap(saved, run):
 
 
 @pytest.mark.usefixtures("_chunks")
-@pytest.mark.parametrize("fill", [-999.99, -99.9, -9999, 9999.9, 9.96921e36])
+@pytest.mark.parametrize("fill", [-999.99, -99.9, -9999, 9999.9, -32768, 1e20, 9.96921e36])
 @pytest.mark.parametrize("ending", ["csv", "ndjson", "parquet"])
 def test_a_fill_value_is_not_averaged_in(tmp_path, fill, ending):
     frame = pl.DataFrame({"x": [330.0] * 99 + [fill] + [332.0] * 99})
@@ -88,6 +88,28 @@ def test_a_fill_value_is_not_averaged_in(tmp_path, fill, ending):
     model = ss.BayesNormal().fit(ss.File(path, gaps=[fill]))
     assert (model.summary.mean, model.n_missing) == (pytest.approx(331), 1)
     assert ss.BayesNormal().fit(ss.File(path, gaps=[])).n == 199
+
+
+def test_a_fill_value_is_no_exposure(saved):
+    path = saved("x,hours / 1,2 / 2,9999 / 3,2")
+    with pytest.raises(ss.InputError, match="line 3, column 'hours': 9999 lies far"):
+        ss.BayesPoisson().fit(path, exposure="hours")
+    assert ss.BayesPoisson().fit(ss.File(path, gaps=[9999]), exposure="hours").n_missing == 1
+
+
+def test_a_column_that_is_mostly_gaps_is_not_left_out(saved):
+    with pytest.raises(ss.InputError, match=r"line 2, column 'b'.*gaps="):
+        ss.Gaussian().fit(saved("a,b / 1,? / 2,? / 3,? / 4,5"))
+
+
+def test_dotted_dates_and_versions_are_not_numbers(saved):
+    assert mean(saved("day;version;x / 01.02.2024;1.2.3;1,5 / 13.02.2024;1.10.0;2,5")) == 2
+
+
+def test_an_empty_column_is_left_out(saved):
+    with pytest.warns(ss.ColumnChoiceWarning, match="left out 'notes' as empty"):
+        assert ss.Gaussian().fit(saved("a,b,notes / 1,2, / 3,6,")).mean.tolist() == [2, 4]
+    assert ss.Gaussian().fit(saved("a,b,, / 1,2,, / 3,6,,")).mean.tolist() == [2, 4]
 
 
 def test_what_is_no_fill_value(saved):
@@ -110,6 +132,7 @@ def test_what_is_no_fill_value(saved):
         ("g,x / a,1 / b,2 / Subtotal,3 / c,4 / d,5 / Subtotal,9", 4),
         ("g,x / North total,3 / a,1 / b,2 / South total,9 / c,4 / d,5", 2),
         ("g,x / a,1 / b,2 / All,3", 4),
+        ("g,x / a,33 / b,33 / c,33 / Total,100", 5),
         ("g,x / Total Recall,1 / b,2 / c,4 / 合計,7", 5),
         ("g;x / a;1,5 /  / b;2 / Summe;3,5", 5),
         pytest.param(

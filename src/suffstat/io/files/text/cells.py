@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, filterfalse
 
 import numpy as np
 import polars as pl
@@ -30,12 +30,16 @@ def _grouped(mark: str) -> str:
 
 
 _IN_DOUBT = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
-_NUMBER = rf"(?:{_grouped(_SPACERS)}(?:[.,][0-9]+)?|[-+−]?[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?)"
+_NO_DATE = r"(?![0-9]+\.[0-9]{1,2}\.)"  # 01.02.2024, and the version 1.2.3.
+_DIGITS = rf"[-+−]?{_NO_DATE}[.,]?[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?"
+_NUMBER = rf"(?:{_grouped(_SPACERS)}(?:[.,][0-9]+)?|{_DIGITS})"
 is_number = re.compile(rf"[-+−]?{_UNIT}\s?{_NUMBER}|{_NUMBER}(?:\s?{_UNIT})?").fullmatch
 _is_well_formed = re.compile(rf"(?:[-+]?[0-9]+|{_grouped('[., ]')})(?:[.,][0-9]+)?").fullmatch
 _has_plain_fraction = re.compile(r"(?:^|;)-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})(?:;|$)").search
 # 12 cm, <0.5, (3.75) and 3.75-, which people would call numbers.
-_is_nearly_number = re.compile(r"[(<>~]?[-+]?\d[\d.,]*(?: [^\d\s]{1,5}|[-)])?").fullmatch
+_is_nearly_number = re.compile(
+    rf"[(<>~]?[-+]?{_NO_DATE}\d[\d.,]*(?: [^\d\s]{{1,5}}|[-)])?"
+).fullmatch
 
 
 def is_short(numbers: pl.Series) -> bool:
@@ -83,6 +87,9 @@ class Numbers:
         """Whether at most half are text: a typo must be an error, not a reason to skip a column."""
         cells = self.filled(cells)
         count = sum(bool(is_number(x)) or (truths and x.lower() in _TRUTHS) for x in cells)
+        others = {*filterfalse(is_number, cells)}
+        if count and len(others) == 1 and not any(map(str.isalnum, others.pop())):
+            return True  # So must "?" or "-" be, however many gaps it marks.
         return 2 * count >= len(cells)
 
     def are_nearly_numbers(self, cells: Sequence[str]) -> bool:
@@ -110,10 +117,7 @@ class Numbers:
                 self.units[name] = unit if 2 * count >= len(numbers) else ""
         some = list(chain(*[*used.values()][:50]))
         if self.mark is None and _has_plain_fraction(text := ";".join(some)) and "," not in text:
-            self.mark, self._is_shown = (
-                ".",
-                True,
-            )  # The usual case, without calls of Polars.
+            self.mark, self._is_shown = ".", True  # The usual case, without calls of Polars.
         if self.mark is None:
             cells = _without_units(pl.Series(some, dtype=pl.String))
             self._learn(cells)

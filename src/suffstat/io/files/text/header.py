@@ -63,7 +63,9 @@ def _is_data(header: Row, below: list[Row]) -> bool:
     if not (places := [j for j, cell in enumerate(header.cells) if is_number(cell)]):
         return any(row.cells == header.cells for row in below) and not any(map(_numbers, below))
     rows = [[row.cells[j] for j in places] for row in below]
-    alike = [all(map(_is_year, x)) or (x == _numbers(header) and len(x) > 1) for x in rows]
+    own = _numbers(header)  # Nor is 0,1 a count of the columns above 1,1 and 0,0.
+    repeats = [len(x) > 1 and (x == own or (len(x) < 4 and {*x} <= {*own})) for x in rows]
+    alike = [all(map(_is_year, x)) or same for x, same in zip(rows, repeats, strict=True)]
     return 2 * sum(alike) > len(rows)
 
 

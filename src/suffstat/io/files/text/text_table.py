@@ -73,6 +73,9 @@ class Reading:
         if not is_named or request.mixed or has_totals:
             found = zip(header, texts.values(), strict=True)
             numeric = [name for name, x in found if self.numbers.are_numbers(x, truths)]
+        if numeric and kind == "rows" and not request.mixed:  # An empty column would void each row.
+            filled = {name for name, x in texts.items() if self.numbers.filled(x)}
+            numeric = [name for name in numeric if name in filled] or numeric
         found_lists = zip(self.header, zip(*sample, strict=True), strict=False)
         lists: dict[Name, object] = {
             x: next(filter(None, y)) for x, y in found_lists if list in map(type, y)
@@ -84,7 +87,7 @@ class Reading:
         if both := taken.intersection(labels):
             raise InputError(f"the column {both.pop()!r} cannot be both a label and a number")
         if not is_named:
-            unused = (x for x in distinct if x not in taken)
+            unused = (x for x, own in zip(distinct, header, strict=True) if own and x not in taken)
             warn_of_choice(
                 request,
                 self.names,

@@ -73,13 +73,15 @@ class Totals:
             return
         values, above = np.concatenate(self._values), np.concatenate(self._above)
 
-        def holds(sums: Array | float, least_rows: int) -> Array:
+        def holds(sums: Array | float, least_rows: int, rtol: float = 1e-3) -> Array:
             sums = np.broadcast_to(sums, values.shape)
-            equal = np.isclose(values, sums, rtol=1e-3, atol=0) & (values != 0)
+            equal = np.isclose(values, sums, rtol=rtol, atol=0) & (values != 0)
             return equal[:, :-1].any(axis=1) & (sums[:, -1] >= least_rows)
 
         runs = np.diff(above, axis=0, prepend=0, append=np.atleast_2d(self._plain))
         grand = holds(self._plain, 1) | holds(self._plain + self._labelled - values, 1)
+        if len(values) == 1:  # A report rounds its rows, and its total apart from them.
+            grand |= holds(self._plain, 3, rtol=0.02)
         # Among many rows of a firm named Total, one may equal the sum before it by chance.
         least = 1 if len(values) > 2 else 2
         partial = holds(runs[:-1], least) | holds(runs[1:], least) | holds(above, 2)

@@ -84,12 +84,44 @@ def test_the_commands_are_the_library(table, line):
     same_tables(table("show m"), table("show twice"))
     same_tables(
         table("score m data.csv").drop(DATA.columns),
-        ss.load("m").score_table(DATA).drop(DATA.columns),
+        ss.load("m").score_table(DATA, level=0.95).drop(DATA.columns),
     )
     if name != "pca":
         draws = table("sample m --count 3 --seed 1")
         assert len(draws) == 3 * len(model.groups or [0])
         assert draws[-1, -1] == ss.load("m").sample(3, rng=1).flat[-1]
+
+
+def test_alerts_say_what_was_expected(run, table):
+    model = ss.BayesNormal().fit(DATA, columns="x", by="key")
+    model.save("m")
+    Path("new.csv").write_text("key,x\na,90\na,3\nb,-90\n")
+    alerts = table("score m new.csv --below 0.01")
+    assert alerts["key", "expected", "side"].rows() == [("a", 2.625, "high"), ("b", 7.25, "low")]
+    close(alerts["lower", "upper"].to_numpy().T, model.predictive.interval(0.99))
+    assert table("score m new.csv --below 0.01 --side low")["x"].cast(float).to_list() == [-90]
+    line = "score", "m", "new.csv", "--alert-status", 3, "--below"
+    assert (run(*line, 0.01)[0], run(*line, 1e-9)[0]) == (3, 0)
+
+
+def test_the_range_of_a_count_suits_its_trials(table):
+    table("fit bernoulli data.csv --column k --trials t --by key --save m")
+    Path("new.csv").write_text("key,k,t\na,5,10\nb,5,900\nnew,5,10\na,1,10\n")
+    model = ss.load("m")
+    counts = [model[key].predictive_for(trials=t) for key, t in [("a", 10), ("b", 900)]]
+    counts += [ss.BayesBernoulli().predictive_for(trials=10), counts[0]]
+    found = table("score m new.csv --level 0.8")["expected", "lower", "upper"]
+    close(found, [(count.mean, *count.interval(0.8)) for count in counts])
+
+
+def test_show_ranks_pooled_groups_beside_their_raw_estimates(table):
+    hits, trials = np.array([2, 1, 30, 12, 0, 45]), np.array([3, 20, 100, 90, 4, 100])
+    model = ss.BayesBernoulli("empirical").fit(hits, trials=trials, by=np.arange(6))
+    model.save("m")
+    top = table("show m --top 2")
+    assert top["group"].to_list() == np.argsort(-model.posterior.mean)[:2].tolist()
+    close(top["raw_mean"], (hits / trials)[top["group"]])
+    assert table("show m --sort n --reverse --top 3")["group"].to_list() == [0, 4, 1]
 
 
 def test_transform_keeps_the_other_columns(table):
@@ -175,6 +207,8 @@ def test_users_text_stays_text(run):
         ("update m data.csv --discount 2", "discount must be"),
         ("update m data.csv --output nowhere/out.csv", "folder does not exist"),
         ("show data.csv", "not a suffstat model"),
+        ("show m --sort median", "no column 'median'"),
+        ("score m data.csv --alert-status 3", "needs --below"),
         ("merge m", "two or more"),
         ("score m data.csv absent.csv --output out.parquet", "there is no file"),
         ("transform m data.csv", "needs a PCA"),

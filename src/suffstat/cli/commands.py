@@ -2,16 +2,16 @@
 
 import filecmp
 import os
-from collections.abc import Iterator
+from functools import partial
 from itertools import combinations
-from typing import Any
 
 import suffstat as ss
 from suffstat.cli.guards import check_targets, locked, progress_bar
 from suffstat.cli.options import Columns, Contest, ModelName, Results, Settings
 from suffstat.cli.pictures import drawn
 from suffstat.cli.reading import Reading
-from suffstat.cli.report import report, stream, write_file
+from suffstat.cli.report import ranked, report, stream, write_file
+from suffstat.cli.score_command import score
 from suffstat.cli.text import printable, tell
 from suffstat.errors import listing
 
@@ -170,12 +170,26 @@ def rollup(
 
 
 def show(
-    model: str, /, *, files: bool = False, level: float = 0.95, results: Results = _RESULTS
+    model: str,
+    /,
+    *,
+    sort: str | None = None,
+    reverse: bool = False,
+    top: int | None = None,
+    files: bool = False,
+    level: float = 0.95,
+    results: Results = _RESULTS,
 ) -> None:
     """Print a saved model's table.
 
     Parameters
     ----------
+    sort
+        Order the rows by this column, largest first.
+    reverse
+        Put the smallest first.
+    top
+        Keep only so many rows: those of the largest mean, unless --sort names another column.
     files
         List the files that the model has taken in instead, oldest first.
     level
@@ -184,7 +198,7 @@ def show(
     check_targets([model], results.output)
     fitted = ss.load(model)
     if not files:
-        report(fitted, level, results)
+        report(fitted, level, results, arrange=partial(ranked, sort, reverse, top))
         return
     import polars as pl
 
@@ -220,41 +234,6 @@ def plot(model: str, /, *, output: str, level: float = 0.95) -> None:
     """
     check_targets([model], output)
     write_file(output, drawn(ss.load(model), output, level))
-
-
-def score(
-    model: str,
-    /,
-    *files: str,
-    below: float | None = None,
-    columns: Columns = _COLUMNS,
-    reading: Reading = _READING,
-    results: Results = _RESULTS,
-) -> None:
-    """Print each row of the files with its log_pdf and tail_probability under a saved model.
-
-    Parameters
-    ----------
-    below
-        Keep only the rows whose tail probability is below this, and those that have none.
-    """
-    fitted = ss.load(model)
-    request, unscored = fitted.request(**columns.of(fitted.score_table)), 0
-
-    def frames() -> Iterator[Any]:
-        nonlocal unscored
-        for rows, scores in fitted.score_frames(reading.files(files), request):
-            tails = scores.get("tail_probability")
-            unscored += (next(iter(scores.values())) if tails is None else tails).null_count()
-            if below is not None and (tails is None or not 0 < below <= 1):
-                raise ss.InputError(
-                    "--below takes a probability above 0, and a model that has a density"
-                )
-            yield rows if below is None else rows.filter((tails < below).fill_null(True))
-
-    stream(frames(), [model, *files], results)
-    if unscored:
-        tell(f"{unscored:,} of the rows have no score; their notes say why")
 
 
 def transform(

@@ -1,6 +1,6 @@
 """The end of a command: print its table, and only then change any file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import suffstat as ss
@@ -8,6 +8,7 @@ from suffstat.cli.guards import check_targets, ignore_interrupts, progress_bar
 from suffstat.cli.options import Contest, Results
 from suffstat.cli.pictures import drawn
 from suffstat.cli.text import tell
+from suffstat.errors import listing
 from suffstat.io.storage.atomic import replacing
 
 
@@ -53,6 +54,25 @@ def print_then_save(
         tell(f"{save} is saved, but the table was not written: {error}")
 
 
+def ranked(column: str | None, reverse: bool, top: int | None, table: Any) -> Any:
+    """The `top` rows of a table by a `column`, largest first. Rows with no value come last."""
+    if column is None and top is None and not reverse:
+        return table
+    if (column := column or "mean") not in table.columns:
+        raise ss.InputError(
+            f"there is no column {column!r}; --sort takes {listing(table.columns, 40)}"
+        )
+    if top is not None and top < 1:
+        raise ss.InputError(f"--top must be 1 or more, not {top}")
+    key = table.get_column(column).alias("key")
+    order = (
+        key.to_frame()
+        .with_row_index()
+        .sort("key", descending=not reverse, nulls_last=True, maintain_order=True)
+    )
+    return table[order["index"][:top]]
+
+
 def report(
     model: Any,
     level: float,
@@ -61,6 +81,7 @@ def report(
     contest: Contest | None = None,
     null: str | None = None,
     plot: str | None = None,
+    arrange: Callable[[Any], Any] = lambda table: table,
 ) -> None:
     """Print a model's table, and save the model. A fault in any part leaves no file changed."""
     from suffstat.cli import verdicts
@@ -83,7 +104,7 @@ def report(
         tell(f"the empirical prior is {model.prior!r}")
     picture = {plot: drawn(model, plot, level, contest)} if plot else {}
     given = 0 if model.group_keys is None else model.group_keys.width
-    print_then_save(table, results, model, save, given, sentence, picture)
+    print_then_save(arrange(table), results, model, save, given, sentence, picture)
 
 
 def stream(frames: Iterator[Any], inputs: list[str], results: Results) -> None:

@@ -30,6 +30,9 @@ class UnknownShares(Family[Dirichlet, Counts]):
             raise UndefinedError("prior='empirical' needs two or more categories")
         return pooling.pool_shares(data.counts)
 
+    def raw_columns(self, data: Counts) -> dict[str, Array]:
+        return {"raw_mean": data.counts / data.n[..., None]}
+
     def table_columns(self, model: Conjugate[Dirichlet, Any, Counts], level: float) -> TableColumns:
         labels, shares = model.predictive.labels, model.posterior.marginals
         lower, upper = shares.interval(level) if len(labels) > 1 else (np.nan, np.nan)

@@ -85,6 +85,9 @@ class UnknownPrecision(Family[Gamma, Moments]):
     def raw_estimate(self, data: Moments) -> Array:
         return data.n / data.scatter_about(self.known["mean"])[..., 0, 0]
 
+    def raw_columns(self, data: Moments) -> dict[str, Array]:
+        return {"raw_sd": self.raw_estimate(data) ** -0.5}
+
     def table_columns(self, model: Conjugate[Gamma, Any, Moments], level: float) -> TableColumns:
         posterior = model.posterior
         mean = np.where(np.isnan(posterior.rate), np.nan, self.known["mean"])

@@ -12,7 +12,7 @@ from suffstat.models.core.density_model import DensityModel
 from suffstat.models.core.family import Family, Predictive, Prior
 from suffstat.models.core.learning import check_missing
 from suffstat.models.core.model import TableColumns
-from suffstat.models.core.observations import Formula, Observations, tail_area
+from suffstat.models.core.observations import Formula, Observations, log_density, tail_area
 from suffstat.models.core.pooling.families import Pooled
 from suffstat.models.core.state import result
 from suffstat.runtime.threads import run
@@ -165,12 +165,17 @@ class Conjugate(DensityModel[S], Generic[Prior, Predictive, S]):
     def _scores(self, formula: Formula, batch: Batch, groups: Array | None) -> Array:
         """Rows that never varied give no density. As their spread goes to 0, though, the tail of
         any other value goes to 0 too, so a flat sensor that moves is still flagged."""
-        if formula is not tail_area or self._constants is None:
+        if formula is log_density or self._constants is None:
             return super()._scores(formula, batch, groups)
+        x, constants = batch.values[:, 0], self._constants
+        if groups is not None:
+            constants = np.where(groups >= 0, constants[groups], np.nan)
+        if formula is tail_area:
+            flat = np.where(np.isnan(x), np.nan, x == constants)
+        else:  # The expected value, and both ends of its range.
+            flat = np.broadcast_to(constants, x.shape)
         if groups is None:
-            return _tail_of_constant(batch.values[:, 0], self._constants)
-        constants = np.where(groups >= 0, self._constants[groups], np.nan)
-        flat = _tail_of_constant(batch.values[:, 0], constants)
+            return flat
         return np.where(np.isnan(constants), super()._scores(formula, batch, groups), flat)
 
     def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Notes]:
@@ -181,7 +186,12 @@ class Conjugate(DensityModel[S], Generic[Prior, Predictive, S]):
         return {"log_pdf": np.nan * tails, "tail_probability": tails}, notes
 
     def _table_columns(self, level: float) -> TableColumns:
-        return self.family.table_columns(self, level)
+        table = self.family.table_columns(self, level)
+        if not self.pools:
+            return table
+        return table._replace(
+            columns=quietly(self.family.raw_columns)(self.summary) | dict(table.columns)
+        )
 
     def _proper_prior(self) -> Any:
         """The prior, if it and the data have an evidence."""
@@ -214,7 +224,3 @@ class Conjugate(DensityModel[S], Generic[Prior, Predictive, S]):
         else:
             found = evidence(prior, data)
         return np.where(self.answered(), found, np.nan)[()]
-
-
-def _tail_of_constant(x: Array, constant: Array) -> Array:
-    return np.where(np.isnan(x), np.nan, x == constant)

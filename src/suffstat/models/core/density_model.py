@@ -18,8 +18,15 @@ from suffstat.io.batch import Batch
 from suffstat.io.files.file import File
 from suffstat.io.passes import Source
 from suffstat.io.request import Request
+from suffstat.models.core.family import centre
 from suffstat.models.core.model import Model, Totals
-from suffstat.models.core.observations import Formula, check_width, log_density, tail_area
+from suffstat.models.core.observations import (
+    Formula,
+    check_width,
+    log_density,
+    range_end,
+    tail_area,
+)
 from suffstat.models.core.state import result
 from suffstat.runtime.arguments import generator, whole
 from suffstat.runtime.threads import slices
@@ -125,6 +132,20 @@ class DensityModel(Model[S]):
         if isinstance(self.next_row, Elliptical) and self.next_row.dim > 1:
             scores["top_column"] = self._top_columns(batch, groups)
         return scores, self._row_notes(batch, groups)
+
+    def _range_columns(self, batch: Batch, level: float) -> dict[str, Any]:
+        from suffstat.models.core.result_frames import sides
+
+        if self.observations.kind in ("rows", "label"):
+            return {}
+        groups, area = self.groups_of(batch), (1 - level) / 2
+        formulas: dict[str, Formula] = {
+            "expected": lambda distribution, x: np.broadcast_to(centre(distribution), x.shape),
+            "lower": partial(range_end, area, False),
+            "upper": partial(range_end, area, True),
+        }
+        found = {name: self._scores(formula, batch, groups) for name, formula in formulas.items()}
+        return {**found, "side": sides(batch.values[:, 0], found["expected"])}
 
     def _top_columns(self, batch: Batch, groups: Array | None) -> pl.Series:
         """Of each row, the name of the column that is most surprising given the others."""

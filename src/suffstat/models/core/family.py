@@ -80,6 +80,10 @@ class Family(Generic[Prior, S]):
         """What each group's own data says of the unknown; not finite where it says nothing."""
         return np.asarray(data.mean)[..., 0]
 
+    def raw_columns(self, data: S) -> dict[str, Array]:
+        """What a pooled model's table shows of each group's own data, beside the pooled result."""
+        return {"raw_mean": np.where(data.n > 0, self.raw_estimate(data), np.nan)}
+
     def centre_minus(self, model: Conjugate[Prior, Any, S], origin: float) -> Array:
         """The posterior's centre less `origin`. A family may keep digits that the centre lacks."""
         return centre(self.marginal(model.posterior)) - origin

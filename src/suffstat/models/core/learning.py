@@ -26,9 +26,9 @@ from suffstat.summaries.names import BY
 from suffstat.summaries.summary import Summary
 
 if TYPE_CHECKING:
-    from suffstat.models.core.model import Model
+    from suffstat.models.core.learner import Learner
 
-M = TypeVar("M", bound="Model[Counts]")
+M = TypeVar("M", bound="Learner[Counts]")
 FREQUENCIES = "weights are frequencies, so they should add up to the number of rows, not to 1"
 
 
@@ -37,17 +37,17 @@ def about_one(n: Array) -> Array:
     return np.abs(n - 1) <= 1e-6
 
 
-def check_missing(model: Model[Any]) -> None:
+def check_missing(model: Learner[Any]) -> None:
     if model.missing not in model.missing_choices:
         choices = listing(model.missing_choices)
         raise InputError(f"missing must be one of {choices}, not {model.missing!r}")
 
 
-def accepted(model: Model[S], summary: Summary) -> S:
+def accepted(model: Learner[S], summary: Summary) -> S:
     return model._accept(model.observations.accept(summary))
 
 
-def _of_batch(model: Model[S], afresh: bool, batch: Batch) -> S:
+def _of_batch(model: Learner[S], afresh: bool, batch: Batch) -> S:
     summary = accepted(model, model.observations.summarise(batch))
     if model.missing != "skip":
         check_missing(model)
@@ -65,7 +65,7 @@ def _are_shares(weights: Array) -> bool:
     return bool(about_one(np.nansum(weights, dtype=float)) and np.count_nonzero(weights > 0) > 1)
 
 
-def _of_summary(model: Model[S], given: Summary, request: Request) -> KeyedSummary[S]:
+def _of_summary(model: Learner[S], given: Summary, request: Request) -> KeyedSummary[S]:
     if request.columns is not None or request.roles.keys() - {BY}:
         raise InputError("a summary has its columns and weights already; only by= applies to it")
     summary, by = accepted(model, given), request.roles.get(BY)
@@ -78,7 +78,7 @@ def _of_summary(model: Model[S], given: Summary, request: Request) -> KeyedSumma
     return KeyedSummary.grouped(summary, codes)
 
 
-def summary_of(model: Model[S], source: Source, afresh: bool = False) -> KeyedSummary[S] | None:
+def summary_of(model: Learner[S], source: Source, afresh: bool = False) -> KeyedSummary[S] | None:
     """The keyed summary of a source, as the model keeps it; None if there are no rows."""
     if type(source.data) is not np.ndarray:
         if isinstance(source.data, Summary):
@@ -92,7 +92,7 @@ def summary_of(model: Model[S], source: Source, afresh: bool = False) -> KeyedSu
     return keyed
 
 
-def first_summary(model: Model[S], source: Source) -> KeyedSummary[S]:
+def first_summary(model: Learner[S], source: Source) -> KeyedSummary[S]:
     """As `summary_of`, for a fit that starts afresh, and so must have some rows."""
     keyed = summary_of(model, source, afresh=True)
     if keyed is not None:
@@ -110,7 +110,7 @@ def fit_counts(model: M, counts: Any, categories: Iterable[Any] | None, by: Any)
     return model.fit(Counts.from_counts(counts, categories), by=by)
 
 
-def added(model: Model[S], newer: KeyedSummary[S], discount: float = 1.0) -> KeyedSummary[S]:
+def added(model: Learner[S], newer: KeyedSummary[S], discount: float = 1.0) -> KeyedSummary[S]:
     if (older := model.keyed) is None:
         return newer
     if isinstance(old := older.prototype, Moments) and isinstance(new := newer.prototype, Moments):
@@ -118,7 +118,7 @@ def added(model: Model[S], newer: KeyedSummary[S], discount: float = 1.0) -> Key
     return older.plus(newer, discount)
 
 
-def merged(model: Model[S], theirs: KeyedSummary[S], again: bool) -> KeyedSummary[S]:
+def merged(model: Learner[S], theirs: KeyedSummary[S], again: bool) -> KeyedSummary[S]:
     if not again and theirs.files and model.keyed:
         from suffstat.io.fingerprints import check_disjoint
 

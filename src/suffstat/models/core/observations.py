@@ -9,6 +9,7 @@ from suffstat._types import Array, Notes
 from suffstat.errors import CellError, InputError, listing
 from suffstat.io.batch import Batch
 from suffstat.keys.categories import UNKNOWN, first_row, places
+from suffstat.keys.codes import distinct_rows
 from suffstat.runtime.gaps import refuse_infinite
 from suffstat.summaries.counts import Counts
 from suffstat.summaries.keyed import KeyedSummary, S
@@ -29,6 +30,14 @@ def tail_area(distribution: Any, x: Array) -> Array:
 
 def distance(distribution: Any, x: Array) -> Array:
     return distribution._distance(x)
+
+
+def range_end(area: float, upper: bool, distribution: Any, x: Array) -> Array:
+    """The quantile with this tail `area`, worked out once for each distinct distribution."""
+    if not distribution.batch_shape:
+        return np.full(x.shape, distribution._quantiles(np.asarray(area), upper))
+    ids, firsts = distinct_rows(*np.broadcast_arrays(*distribution.parameters.values()))
+    return distribution[firsts]._quantiles(np.asarray(area), upper)[ids]
 
 
 def check_width(model_name: str, width: int, dim: int) -> None:

@@ -33,6 +33,11 @@ def notes_column(notes: Sequence[tuple[Array, str]], size: int) -> pl.Series:
     return pl.Series([None, *(text for _, text in notes)], dtype=pl.String).gather(which)
 
 
+def sides(values: Array, expected: Array) -> pl.Series:
+    """Whether each value is "high" or "low"; null if it is neither."""
+    return notes_column([(values > expected, "high"), (values < expected, "low")], len(values))
+
+
 def labels_column(labels: Sequence[Any]) -> pl.Series:
     kinds = set(map(type, labels)) - {type(None)}
     if kinds == {int, float}:

@@ -168,7 +168,7 @@ class DensityModel(Model[S]):
         return self.next_row.sample(n, rng)
 
     def sample_frames(self, n: int, rng: Seed = None) -> Iterator[pl.DataFrame]:
-        """`sample` as frames of rows, a few draws at a time."""
+        """`sample(n, rng)` as frames of rows, a few draws at a time."""
         from suffstat.models.core.result_frames import beside, labels_column, numbers
 
         source, keys = generator(rng), self.group_keys

@@ -90,7 +90,7 @@ def _disagreement(ratio: Array, dof: Array) -> Array:
     return _ramp(_errors(ratio, dof) - 1.25 / np.maximum(dof, 1.0), _DISAGREES)
 
 
-class _Rows(NamedTuple):
+class _OwnRatio(NamedTuple):
     """What each group's own rows say."""
 
     ratio: Array  # Their variance over the textbook's.
@@ -108,7 +108,7 @@ def _smoothed_rate(spread: Array, are_trials: bool) -> Array:
     return (spread[:, COUNTS] + 0.5) / (spread[:, TOTALS] + are_trials)
 
 
-def _own_rows(spread: Array, typical: Array, are_trials: bool) -> tuple[_Rows, _Rows]:
+def _own_rows(spread: Array, typical: Array, are_trials: bool) -> tuple[_OwnRatio, _OwnRatio]:
     """By two statistics. Σ(x − re)² gives the variance of the rate whatever the cause, but rests on
     the few largest rows. Pearson's uses them all, but is erratic where some expect few events."""
     counts, totals, rows = spread[:, COUNTS], spread[:, TOTALS], spread[:, ROWS]
@@ -118,8 +118,8 @@ def _own_rows(spread: Array, typical: Array, are_trials: bool) -> tuple[_Rows, _
     size = np.where(size > 1e-12 * smooth * typical, size, 0.0)
     tells = (variance > 0) & (size > 0) & (rows > 1 + 1e-9) & (totals > typical * (1 + 1e-9))
 
-    def where_told(squares: Array, dof: Array) -> _Rows:
-        return _Rows(np.where(tells, squares / variance, 1.0), np.where(tells, dof, 0.0), size)
+    def where_told(squares: Array, dof: Array) -> _OwnRatio:
+        return _OwnRatio(np.where(tells, squares / variance, 1.0), np.where(tells, dof, 0.0), size)
 
     unevenness = np.maximum(spread[:, INVERSES] - rows * rows / totals, 0.0) / variance
     return (
@@ -138,7 +138,7 @@ class _Common(NamedTuple):
     misfit: float
 
 
-def _common_at(groups: _Rows, power: int) -> _Common:
+def _common_at(groups: _OwnRatio, power: int) -> _Common:
     """By weighted least squares, with each group weighted by how precise its ratio is."""
     (ratio, dof, size), scale = groups, groups.size**power
     slope, bounded = 0.0, ratio
@@ -158,9 +158,9 @@ def _common_at(groups: _Rows, power: int) -> _Common:
     return _Common(slope, power, float(_disagreement(overall, total_dof)), total_dof, misfit)
 
 
-def _common(groups: _Rows) -> _Common:
+def _common(groups: _OwnRatio) -> _Common:
     (telling,) = np.nonzero(groups.dof)
-    sample = _Rows(*(x[telling[:: len(telling) // _MOST_GROUPS + 1]] for x in groups))
+    sample = _OwnRatio(*(x[telling[:: len(telling) // _MOST_GROUPS + 1]] for x in groups))
     uneven = _common_at(sample, 1)
     if len(telling) == 1:
         return uneven

@@ -107,7 +107,7 @@ class Learner(ABC, Generic[S]):
         columns: the names of the values.
         by: the keys of groups, as names or as arrays as long as the data.
         weights: frequencies, as a name or an array.
-        trials, exposure: what lies behind each count, for the models of counts.
+        totals: `trials=` or `exposure=`, which lie behind each count in the models of counts.
         """
         roles = self._roles(by, weights, totals)
         request = Request(self.observations.kind, columns, roles)
@@ -128,8 +128,9 @@ class Learner(ABC, Generic[S]):
         again: bool = False,
         **totals: Unpack[Totals],
     ) -> Self:
-        """Add `data`. The arguments are those of `fit`; names that were given there are remembered.
+        """Add `data`. Names that were given to `fit` are remembered.
 
+        columns, by, weights, totals: as in `fit`.
         discount: below 1, first fade the older data of the groups in `data` by this factor.
         again: take a file even if the model has already taken it in.
         """

@@ -136,7 +136,7 @@ class Model(Learner[S]):
     def request(
         self, columns: Column = None, by: Column = None, **totals: Unpack[Totals]
     ) -> Request:
-        """How the model reads new rows: by the names given, or else by those that it remembers."""
+        """How the model reads new rows: by these `columns`, `by` and `totals`, or as it was fit."""
         if columns is None and by is None and not totals:
             return self._plain_request
         return self._plain_request._replace(columns=columns, roles=self._roles(by, None, totals))
@@ -179,7 +179,10 @@ class Model(Learner[S]):
     def score_frames(
         self, data: Data, request: Request, level: float | None = None
     ) -> Iterator[tuple[pl.DataFrame, dict[str, pl.Series]]]:
-        """`score_table` a batch at a time, each with its scores by their usual names."""
+        """`score_table` of `data` at a `level`, a batch at a time, read as the `request` says.
+
+        Each batch comes with its scores by their usual names.
+        """
         return Source(data, request).frames(partial(self._scored, level=level))
 
     @overload
@@ -233,7 +236,7 @@ class Model(Learner[S]):
     # Showing and keeping it.
 
     def plot(self, ax: Any = None, **options: Any) -> Figure:
-        """The natural picture of this model, on the axes `ax`; see `suffstat.plot.model`."""
+        """The natural picture of this model, on the axes `ax`, with `plot.model`'s `options`."""
         return suffstat.plot.model(self, ax=ax, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.models.core.pooling.groups import BROADER, Groups, Location
 from suffstat.models.core.pooling.hierarchy import Fit
+from suffstat.models.core.pooling.interface import BROADER, Groups, Location
 
 
 class Effects(Groups):

@@ -16,8 +16,8 @@ from suffstat.distributions.normal import Normal
 from suffstat.distributions.normal_gamma import NormalGamma
 from suffstat.errors import UndefinedError
 from suffstat.models.core.pooling.effects import Effects, balanced
-from suffstat.models.core.pooling.groups import LEAST_SHAPE
 from suffstat.models.core.pooling.hierarchy import DETACHED, Fit, pool
+from suffstat.models.core.pooling.interface import LEAST_SHAPE
 from suffstat.models.core.pooling.noise import pool_noisy_means
 from suffstat.models.core.pooling.rates import Precisions, Rates
 from suffstat.models.core.pooling.shares import Shares, pool_categories, rest

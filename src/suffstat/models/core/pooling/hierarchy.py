@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from suffstat._types import Array
-from suffstat.models.core.pooling.groups import Groups, Location
+from suffstat.models.core.pooling.interface import Groups, Location
 
 CONVINCING = 3.0  # Kass and Raftery's least Bayes factor that counts as positive evidence.
 DETACHED = 0.8  # With more of its own answer than this, a group's interval leaves the bulk behind.

@@ -6,7 +6,7 @@ A precision is a rate too, with n/2 for the events and half the squares for the 
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.models.core.pooling.groups import BROADER, LEAST_SHAPE, Groups, Location
+from suffstat.models.core.pooling.interface import BROADER, LEAST_SHAPE, Groups, Location
 from suffstat.special.log_gamma import deviance, log_growth, stirling_error
 
 

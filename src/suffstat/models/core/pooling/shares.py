@@ -5,7 +5,7 @@ from scipy.special import digamma, expit, softmax
 
 from suffstat._types import Array
 from suffstat.models.core.pooling import hierarchy
-from suffstat.models.core.pooling.groups import BROADER, LEAST_SHAPE, Groups, Location
+from suffstat.models.core.pooling.interface import BROADER, LEAST_SHAPE, Groups, Location
 from suffstat.models.core.pooling.rates import distance, gamma_evidence, log_width, shape_hyperprior
 from suffstat.special.log_gamma import others
 

@@ -27,6 +27,7 @@ SUITES = [
     "distributions",
     "tables",
     "decisions",
+    "mixtures",
     "wide",
     "calls",
     "files",

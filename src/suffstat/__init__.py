@@ -48,6 +48,8 @@ if TYPE_CHECKING:
     from suffstat.models.core.saving import load as load
     from suffstat.models.dice import Dice as Dice
     from suffstat.models.gaussian import Gaussian as Gaussian
+    from suffstat.models.gaussian_classifier import GaussianClassifier as GaussianClassifier
+    from suffstat.models.gaussian_mixture import GaussianMixture as GaussianMixture
     from suffstat.models.pca import PCA as PCA
     from suffstat.summaries.counts import Counts as Counts
     from suffstat.summaries.events import Events as Events

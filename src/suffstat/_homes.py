@@ -17,6 +17,8 @@ HOMES = {
     "File": "io.files.file",
     "Gamma": "distributions.gamma",
     "Gaussian": "models.gaussian",
+    "GaussianClassifier": "models.gaussian_classifier",
+    "GaussianMixture": "models.gaussian_mixture",
     "Moments": "summaries.moments",
     "MultivariateNormal": "distributions.multivariate_normal",
     "MultivariateT": "distributions.multivariate_t",

@@ -9,12 +9,15 @@ from suffstat.plot.densities import distribution, posterior, predictive
 from suffstat.plot.groups import comparison, intervals, pooling
 from suffstat.plot.label_bars import bars
 from suffstat.plot.natural import model
+from suffstat.plot.partitions import classes, clusters
 from suffstat.plot.principal import components, explained_variance, reconstructions, scores
 from suffstat.plot.regions import ellipses
 from suffstat.plot.updating import learning
 
 __all__ = [
     "bars",
+    "classes",
+    "clusters",
     "comparison",
     "components",
     "distribution",

@@ -1,0 +1,170 @@
+"""What a mixture and a classifier share: rows belong to one of several Gaussians, their parts."""
+
+from __future__ import annotations
+
+import sys
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar, Self, get_args
+
+import numpy as np
+
+from suffstat._types import Array, Column, Data, Notes
+from suffstat.distributions.normal_mixture import Covariance, NormalMixture
+from suffstat.errors import InputError, NotFittedError, listing
+from suffstat.io.batch import Batch
+from suffstat.io.request import Request
+from suffstat.linalg.component_tiles import LIKELIEST, LOG_PROBABILITY, PROBABILITY
+from suffstat.models.core.estimator import Estimator
+from suffstat.models.core.observations import Observations, check_width
+from suffstat.runtime.compiling import frozen
+from suffstat.summaries.column_moments import ColumnMoments
+from suffstat.summaries.keyed import S
+from suffstat.summaries.names import Kind, Names
+
+
+class ColumnVectors(Observations[ColumnMoments]):
+    """Several numbers a row, each column summarised by itself."""
+
+    kind: ClassVar[Kind] = "rows"
+    summary_type = ColumnMoments
+
+    def summarise(self, batch: Batch) -> ColumnMoments:
+        batch.need_matrix()
+        return ColumnMoments.gather(batch.values, batch.weights, None, batch.gaps)
+
+    def check_names(self, summary: ColumnMoments, names: Names) -> None:
+        if names.columns and len(names.columns) != summary.dim:
+            raise ValueError("its names and its summary differ in number")
+
+
+class Partition(Estimator[S]):
+    """A subclass gives `distribution`, whose components are its parts."""
+
+    covariance: Covariance
+
+    @property
+    @abstractmethod
+    def distribution(self) -> NormalMixture: ...
+
+    @abstractmethod
+    def _tails(self, batch: Batch) -> Array:
+        """Each row's tail probability."""
+
+    def _check_covariance(self) -> None:
+        if not isinstance(self.covariance, str) or self.covariance not in get_args(Covariance):
+            choices = listing(get_args(Covariance))
+            raise InputError(f"covariance must be one of {choices}, not {self.covariance!r}")
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns."""
+        return int(getattr(self.summary, "dim"))  # noqa: B009
+
+    @property
+    def weights_(self) -> Array:
+        """The probability of each component or class before a row is seen, (k,)."""
+        return frozen(self.distribution.weights)
+
+    @property
+    def means_(self) -> Array:
+        """Shape (k, d)."""
+        return frozen(self.distribution.means)
+
+    @property
+    def covariances_(self) -> Array:
+        """Shape (k, d, d); (d, d) if it is shared; (k, d) if they are diagonal."""
+        covariances = self.distribution.covariances
+        is_shared = self.covariance == "shared" and covariances.shape[:-2] == (1,)
+        return frozen(covariances[0] if is_shared else covariances)
+
+    def request(self, columns: Column = None, by: Column = None, **totals: Any) -> Request:
+        """How the model reads new rows: by the `columns` given, or by those that it remembers."""
+        if by is not None or totals:
+            word = next(iter(totals), "by")
+            raise InputError(f"{word}= does not apply to a {type(self).__name__}")
+        return Request("rows", columns, known=self.names._replace(roles={}), on_host=True)
+
+    def _values(self, batch: Batch) -> Array:
+        dim = self.distribution.dim
+        if batch.n_rows == 0:
+            return np.empty((0, dim))
+        batch.need_matrix()
+        check_width(type(self).__name__, batch.values.shape[1], dim)
+        if (
+            self.missing == "error"
+            and np.isnan(batch.values.sum())
+            and np.isnan(batch.values).any()
+        ):
+            raise batch.first_gap()
+        values: Array = batch.values
+        return values
+
+    def _rows(self, compute: Callable[[Self, Batch], Array], data: Data, columns: Column) -> Array:
+        self._check_fitted()
+        self._check_names(data)
+        return self._for_rows(data, self.request(columns), compute)
+
+    def _check_fitted(self) -> None:
+        if self.keyed is None and "sklearn" in sys.modules:  # Its callers expect its own error.
+            from sklearn import exceptions
+
+            both = type("NotFittedError", (NotFittedError, exceptions.NotFittedError), {})
+            raise both(f"this {type(self).__name__} has seen no data; call fit first")
+        _ = self.distribution
+
+    def _memberships(self, batch: Batch, what: int) -> Array:
+        return self.distribution.memberships(self._values(batch), what)
+
+    def _likeliest(self, batch: Batch) -> Array:
+        return self._memberships(batch, LIKELIEST)[:, 0]
+
+    def _distances(self, batch: Batch) -> Array:
+        squares = self.distribution.squared_distances(self._values(batch))
+        return np.sqrt(squares, out=squares)
+
+    def predict_proba(self, data: Data, *, columns: Column = None) -> Array:
+        """The probability (n, k) of each component or class; for a row with gaps, given the rest.
+
+        `data` and `columns` are as in `fit`.
+        """
+        return self._rows(partial(Partition._memberships, what=PROBABILITY), data, columns)
+
+    def predict_log_proba(self, data: Data, *, columns: Column = None) -> Array:
+        """The logarithm of `predict_proba` of `data` and `columns`, finite where that is 0."""
+        return self._rows(partial(Partition._memberships, what=LOG_PROBABILITY), data, columns)
+
+    def mahalanobis(self, data: Data, *, columns: Column = None) -> Array:
+        """Each row's distance (n, k) from each mean, in units of its covariance; not its square.
+
+        `data` and `columns` are as in `fit`. A gap gives NaN.
+        """
+        return self._rows(Partition._distances, data, columns)
+
+    def _departs(self, batch: Batch) -> Array:
+        """The rows that differ in a column that was constant, which the scores cannot weigh."""
+        constant = ~self.distribution.varying
+        return (
+            np.abs(self._values(batch)[:, constant] - self.distribution.centre[constant]) > 0
+        ).any(1)
+
+    def _alarms(self, batch: Batch) -> Array:
+        return np.where(self._departs(batch), 0.0, self._tails(batch))
+
+    def tail_probability(self, data: Data, *, columns: Column = None) -> Array:
+        """For each row, the chance that the model would give one as unlike all of its parts.
+
+        `data` and `columns` are as in `fit`. It is 0 for a row that departs from a constant column.
+        """
+        return self._rows(Partition._alarms, data, columns)
+
+    def _membership_columns(self, batch: Batch) -> tuple[Array, dict[str, Any], Notes]:
+        """For `score_table`: each row's likeliest part, the other scores, and the notes."""
+        probabilities = self._memberships(batch, PROBABILITY)
+        scores = {"probability": probabilities.max(axis=1), "tail_probability": self._alarms(batch)}
+        notes: Notes = [
+            (self._departs(batch), "it differs in a column that was constant"),
+            (np.isnan(self._values(batch)).any(axis=1), "a value is missing"),
+        ]
+        return probabilities.argmax(axis=1), scores, notes

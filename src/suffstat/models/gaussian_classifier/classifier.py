@@ -1,0 +1,332 @@
+"""The public model."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from suffstat._types import Array, Column, Data, Missing, Notes
+from suffstat.distributions.normal_mixture import Covariance, NormalMixture
+from suffstat.errors import InputError, UndefinedError, listing, warn
+from suffstat.io.batch import Batch
+from suffstat.io.passes import Source
+from suffstat.io.request import Request
+from suffstat.io.sources import can_reread
+from suffstat.linalg.affine import Affine
+from suffstat.linalg.cholesky import diagonal
+from suffstat.models.core import learning
+from suffstat.models.core.estimator import Transformer
+from suffstat.models.core.model import TableColumns
+from suffstat.models.core.partition import Partition
+from suffstat.models.core.state import BLANK, result
+from suffstat.models.gaussian_classifier.class_covariances import Estimate, Shrinkage, estimated
+from suffstat.models.gaussian_classifier.labelled_rows import (
+    CLASS,
+    ByClass,
+    ClassMoments,
+    LabelledRows,
+    classes_of,
+)
+from suffstat.runtime.arguments import positive, single
+from suffstat.runtime.compiling import frozen
+from suffstat.runtime.gaps import checked_weights, refuse_infinite
+from suffstat.special.beta_tails import beta_area
+from suffstat.summaries.column_moments import ColumnMoments
+from suffstat.summaries.moments import Moments
+from suffstat.summaries.names import NO_NAMES, WEIGHTS, Name, Names
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class GaussianClassifier(Partition[Any], Transformer[Any]):
+    """A Gaussian for each class, and Bayes' rule. No result depends on the columns' units.
+
+    covariance: "shared" is LDA, "full" is QDA, and "diagonal" is naive Bayes.
+    shrinkage: the share, from 0 to 1, by which to pull the correlations toward 0, or "oas" to
+        choose it. None is the textbook's estimate, steadied only if the rows are too few for it.
+    priors: the classes' probabilities in the order of `classes_`, or "equal"; None is their shares.
+    missing: "skip" a row with a gap in a fit, or raise an "error".
+
+    >>> model = GaussianClassifier().fit([[1], [2], [3], [7], [8], [9]], list("aaabbb"))
+    >>> model.predict([[0], [6]]).tolist(), model.mahalanobis([[0]]).round(6).tolist()
+    (['a', 'b'], [[2.0, 8.0]])
+    """
+
+    has_target = True
+    _table_floats = sys.maxsize  # A class's results depend on the others, so there are no blocks.
+
+    def __init__(
+        self,
+        covariance: Covariance = "shared",
+        shrinkage: Shrinkage = None,
+        *,
+        priors: ArrayLike | Literal["equal"] | None = None,
+        missing: Missing = "skip",
+    ) -> None:
+        self.covariance, self.shrinkage, self.priors = covariance, shrinkage, priors
+        self.missing = missing
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments, apart from `missing`."""
+        return {"covariance": self.covariance, "shrinkage": self.shrinkage, "priors": self.priors}
+
+    @property
+    def observations(self) -> LabelledRows:
+        """What one row holds."""
+        summary_type = ColumnMoments if self.covariance == "diagonal" else Moments
+        return LabelledRows(summary_type, self.missing == "error")
+
+    def _assumptions(self) -> dict[str, Any]:
+        return {"whether covariance is 'diagonal'": self.covariance == "diagonal"}
+
+    def _accept(self, summary: ClassMoments) -> ClassMoments:
+        self._check_covariance()
+        if self.shrinkage is not None and self.shrinkage != "oas":
+            single(self.shrinkage, "shrinkage (unless it is 'oas')", "between 0 and 1")
+        if self.priors is not None and not (
+            isinstance(self.priors, str) and self.priors == "equal"
+        ):
+            shares = positive(self.priors, "priors (unless it is 'equal')", ndim=1)
+            if abs(shares.sum() - 1) > 1e-6:
+                raise InputError(f"priors must add up to 1, not {shares.sum():g}")
+        if not summary.batch_shape:
+            raise InputError("a classifier needs a summary with a group for each class")
+        return summary
+
+    def set_params(self, **params: Any) -> Self:
+        """Change the settings in `params`. A change to or from "diagonal" needs a new fit."""
+        before = self._assumptions()
+        super().set_params(**params)
+        if self._assumptions() != before:
+            self._state = BLANK
+        return self
+
+    # Learning.
+
+    def _labelled(self, y: Column, columns: Column, weights: Column, known: Names) -> Request:
+        if y is not None and not isinstance(y, str | int | list | tuple | dict):
+            y = y if hasattr(y, "shape") or not hasattr(y, "__array__") else np.asarray(y)
+            if isinstance(y, np.ndarray) and y.shape[1:] == (1,) and "sklearn" in sys.modules:
+                from sklearn.exceptions import DataConversionWarning
+
+                problem = "A column-vector y was passed when a 1d array was expected"
+                warn(problem, DataConversionWarning)
+        roles = {role: x for role, x in {CLASS: y, WEIGHTS: weights}.items() if x is not None}
+        return Request("rows", columns, roles, known, on_host=True)
+
+    def fit(  # type: ignore[override]
+        self, data: Data, y: Column = None, *, columns: Column = None, weights: Column = None
+    ) -> Self:
+        """Start afresh from the rows (n, d) of `data`, in one pass.
+
+        y: the rows' classes, as a column's name or an array.
+        columns: the names of the values. weights: frequencies, as a name or an array.
+        """
+        self._fit(ByClass(data, self._labelled(y, columns, weights, NO_NAMES)))
+        return self._note_caller(data, None if isinstance(y, str) else y)
+
+    def partial_fit(  # type: ignore[override]
+        self,
+        data: Data,
+        y: Column = None,
+        classes: Any = None,
+        *,
+        columns: Column = None,
+        weights: Column = None,
+        discount: float = 1.0,
+        again: bool = False,
+    ) -> Self:
+        """Add rows, with the arguments of `fit`. The result is that of one fit on them all.
+
+        classes: ignored, since a new class may come at any time; scikit-learn passes it.
+        discount: below 1, first fade the older data of the classes in `data` by this factor.
+        again: take a file even if the model has already taken it in.
+        """
+        self._check_names(data)
+        self._add(data, self._labelled(y, columns, weights, self.names), discount, again)
+        return self._note_caller(data, None if isinstance(y, str) else y)
+
+    def _add_source(self, source: Source, fade: float) -> Self:
+        return super()._add_source(ByClass.of(source), fade)
+
+    def rollup(self, by: Name | Sequence[Name] = ()) -> NoReturn:
+        """Refused, whatever `by` is: the groups are the classes."""
+        raise InputError("a classifier's groups are its classes, and cannot be rolled up")
+
+    def _part(self, groups: int | slice) -> NoReturn:
+        raise InputError("a class by itself is no classifier; for its model, use Gaussian with by=")
+
+    # Results.
+
+    @result
+    def _present(self) -> Array:
+        """Where among the groups the classes are: a group may have had only rows with gaps."""
+        return np.flatnonzero(self.summary.n > 0)
+
+    @result
+    def _keys(self) -> pl.DataFrame:
+        keys = self._fitted.keys
+        assert keys is not None
+        return keys if len(keys) == len(self._present) else keys[self._present]
+
+    @result
+    def classes_(self) -> Array:
+        """The labels, sorted. They are the order of every result's axis of classes."""
+        return frozen(self._keys.to_series().to_numpy())
+
+    def _class_weights(self, counts: Array) -> Array:
+        if self.priors is None:
+            return counts / counts.sum()
+        shares = np.ones(len(counts)) if isinstance(self.priors, str) else np.array(self.priors)
+        if shares.shape != counts.shape:
+            known = listing(self.classes_.tolist())
+            raise InputError(f"priors has {len(shares)} values, but the classes are {known}")
+        return shares / shares.sum()
+
+    @result
+    def _estimate(self) -> tuple[NormalMixture, Estimate]:
+        learning.check_missing(self)
+        data = self._accept(self.summary)[self._present]
+        if len(counts := data.n) == 0:
+            raise UndefinedError("no usable rows have been seen")
+        shares, first = counts / counts.sum(), data.mean[0]
+        centre = first + shares @ data.mean_minus(first)  # Exact for a constant column.
+        offsets, worth = data.mean_minus(centre), data.effective()[0]
+        scatters = worth.scatter if isinstance(worth, Moments) else worth.squares
+        squares = diagonal(scatters) if isinstance(worth, Moments) else scatters
+        overall = shares @ (squares / worth.n[:, None] + offsets**2)
+        if not overall.any():
+            raise UndefinedError("every column is constant, as with 1 sample; add rows")
+        found = estimated(self.covariance, scatters, worth.n, overall, self.shrinkage)
+        return NormalMixture(self._class_weights(counts), centre, offsets, found.covariances), found
+
+    @property
+    def distribution(self) -> NormalMixture:
+        """The classes' Gaussians, with their weights."""
+        return self._estimate[0]
+
+    @result
+    def _discriminants(self) -> tuple[Affine, Array]:
+        axes, variances = self.distribution.discriminants()
+        return Affine(
+            axes.T, self.distribution.centre, -self.weights_ @ self.distribution.offsets @ axes
+        ), variances
+
+    @property
+    def scalings_(self) -> Array:
+        """Fisher's discriminants (d, r), r < k. Each has variance 1 within the classes."""
+        return frozen(self._discriminants[0].matrix.T)
+
+    @property
+    def n_components_(self) -> int:
+        """The number of discriminants, r."""
+        return len(self._discriminants[1])
+
+    @property
+    def explained_variance_ratio_(self) -> Array:
+        """Each discriminant's share of the variance between the classes."""
+        if not (variances := self._discriminants[1]).any():
+            raise UndefinedError("the classes have one mean, so there is no variance between them")
+        return variances / variances.sum()
+
+    def _remarks(self) -> Notes:
+        steadied = np.array(self._estimate[1].is_steadied)
+        return [(steadied, "steadied: too few rows, or a flat direction")]
+
+    def _table_columns(self, level: float) -> TableColumns:
+        mixture = self.distribution
+        found = np.full((3, len(self.n), mixture.dim), np.nan)
+        parts = mixture.weights[:, None], mixture.means, np.sqrt(mixture.variances)
+        found[:, self._present] = np.broadcast_arrays(*parts)
+        columns = dict(zip(("weight", "mean", "sd"), found, strict=True))
+        return TableColumns(columns, {"variable": self.variables(mixture.dim)})
+
+    # New rows.
+
+    def _predicted(self, batch: Batch) -> Array:
+        return self.classes_[self._likeliest(batch)]
+
+    def predict(self, data: Data, *, columns: Column = None) -> Array:
+        """Each row's likeliest class, from the cells that it has. The arguments are as in `fit`."""
+        return self._rows(GaussianClassifier._predicted, data, columns)
+
+    def _hits(self, batch: Batch) -> Array:
+        from suffstat.keys.matching import find
+
+        codes = classes_of(batch)
+        at, labelled = codes.positions(), codes.labels.to_series().is_not_null().to_numpy()
+        weights = labelled[at] * 1.0
+        if batch.weights is not None:
+            weights *= np.nan_to_num(checked_weights(batch.weights, slice(0, None)))
+        right = find(codes.labels, self._keys)[at] == self._likeliest(batch)
+        return np.array([weights[right].sum(), weights.sum()])
+
+    def score(
+        self, data: Data, y: Column = None, *, columns: Column = None, weights: Column = None
+    ) -> float:
+        """The share of the labelled rows that `predict` gets right. Arguments are as in `fit`."""
+        self._check_fitted()
+        self._check_names(data)
+        request = self._labelled(y, columns, weights, self.names)._replace(optional=[WEIGHTS])
+        totals = Source(data, request).reduce(self._hits)
+        if totals is None or totals[1] == 0:
+            raise InputError("there is no row to score")
+        return float(totals[0] / totals[1])
+
+    def _projected(self, batch: Batch) -> Array:
+        if self.n_components_ == 0:
+            raise UndefinedError("one class has no discriminants")
+        scores = self._discriminants[0](values := self._values(batch))
+        refuse_infinite(values, scores[:, 0])
+        return scores
+
+    def transform(self, data: Data, *, columns: Column = None) -> Array:
+        """The rows of `data`, or its `columns`, on the discriminants: (n, r). A gap gives NaN."""
+        return self._contained(self._rows(GaussianClassifier._projected, data, columns), data)
+
+    def fit_transform(
+        self, data: Data, y: Column = None, *, columns: Column = None, weights: Column = None
+    ) -> Array:
+        """`fit`, with the same arguments, and then `transform`."""
+        if not can_reread(data):
+            raise InputError("a stream cannot be read twice; call fit, then transform a new one")
+        return self.fit(data, y, columns=columns, weights=weights).transform(data)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """ld0, ld1, ... `input_features` is checked against the fit's."""
+        count = len(super().get_feature_names_out(input_features))
+        return np.array([f"ld{j}" for j in range(count)], dtype=object)
+
+    def _tails(self, batch: Batch) -> Array:
+        """Under the nearest class, by Hotelling's T², since its parameters are estimates."""
+        (mixture, found), counts = self._estimate, self.summary.n[self._present]
+        squares = mixture.squared_distances(self._values(batch))
+        nearest, dim = squares.argmin(axis=1), mixture.rank
+        dof = np.broadcast_to(found.dof, counts.shape)[nearest]
+        spare = dof - dim + 1
+        if mixture.is_diagonal:  # A sum of d squared t's, matched in its mean.
+            dof, spare = dof * dim, np.maximum(dof - 2, 1) * dim
+        ratio = squares.min(axis=1) / (dof * (1 + 1 / counts[nearest]))
+        return beta_area(spare / 2, np.array(dim / 2), 1 / (1 + ratio), ratio / (1 + ratio))
+
+    def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Notes]:
+        likeliest, scores, notes = self._membership_columns(batch)
+        predicted = self._keys.to_series().gather(likeliest)
+        distance = self._distances(batch).min(axis=1)
+        tails = scores.pop("tail_probability")
+        scores |= {"mahalanobis": distance, "tail_probability": tails}
+        return {"prediction": predicted} | scores, notes
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        tags.target_tags.required = True
+        return tags

@@ -28,6 +28,7 @@ SUITES = [
     "tables",
     "decisions",
     "mixtures",
+    "experiments",
     "wide",
     "calls",
     "files",

@@ -32,5 +32,6 @@ HOMES = {
     "Trials": "summaries.trials",
     "Wishart": "distributions.wishart",
     "compare": "decide.comparison",
+    "experiment": "decide.experiments",
     "load": "models.core.saving",
 }

@@ -1,7 +1,9 @@
 import json
+import re
 
 import mpmath as mp
 import numpy as np
+import polars as pl
 import pytest
 from helpers import close, published
 from scipy import integrate, special, stats
@@ -180,7 +182,76 @@ def test_cookie_cats(run, tmp_path):
     close(first["prob_best"], 0.999223, 0, 5e-7)
     close(second["expected_loss"], 0.00820173, 0, 5e-9)
     assert "gate_30 is most likely the best, with probability 99.92%" in err
-    assert (
-        "differs from the control by +0.0082"
-        in run("compare", tmp_path / "m", "--control", "gate_40")[1]
-    )
+    for control, effect in (("gate_40", "the control by +0.0082"), ("gate_30", "it by -0.0082")):
+        assert f"differs from {effect}" in run("compare", tmp_path / "m", "--control", control)[1]
+
+
+def test_a_rise_from_a_negative_control_is_a_positive_lift():
+    row = ss.compare(normals(1e6, [-10, -8], 1), control=0).row(1, named=True)
+    close([row["difference"], row["lift"]], [2, 0.2], 1e-6)
+    assert 0.199 < row["lift_lower"] < 0.2 < row["lift_upper"] < 0.201
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "note"), [("c", None, "no usable rows"), (None, 1, "key is missing")]
+)
+@pytest.mark.parametrize("kind", [ss.BayesBernoulli, ss.BayesPoisson])
+def test_a_stray_row_is_no_arm(kind, key, value, note):
+    rows = pl.DataFrame({"k": ["a", "b"] * 200 + [key], "x": [1] * 21 + [0] * 379 + [value]})
+    table, clean = (ss.compare(kind().fit(x, by="k"), "a") for x in (rows, rows[:-1]))
+    is_stray = table["k"].eq_missing(key)
+    assert table.filter(is_stray)["prob_best"].item() is None
+    assert note in table.filter(is_stray)["note"].item()
+    close(table.filter(~is_stray)["prob_best"], clean["prob_best"])
+
+
+SEGMENTS = pl.DataFrame(
+    {
+        "place": ["rural", "rural", "town", "town", "sea", "moor", "moor"],
+        "arm": ["new", "old", "new", "old", "old", "new", "odd"],
+        "paid": [310, 300, 70, 50, 5, 9, 8],
+    }
+)
+
+
+@pytest.mark.parametrize("by", [["place", "arm"], ["arm", "place"]])
+def test_within_compares_each_segment_with_its_own_control(by):
+    model = ss.BayesBernoulli(dispersion=1).fit(SEGMENTS, trials=1000, by=by)
+    table = ss.compare(model, "old", within="place")
+    for place in ("rural", "town"):
+        rows = SEGMENTS.filter(place=place).drop("place")
+        alone = ss.compare(ss.BayesBernoulli(dispersion=1).fit(rows, trials=1000, by="arm"), "old")
+        close(table.filter(place=place)[:, 2:-1], alone[:, 1:-1])
+    assert "no other arm" in table.filter(place="sea")["note"].item()
+    moor = table.filter(place="moor")
+    assert moor["difference"].is_null().all()
+    assert "no control" in moor["note"][0]
+    close(moor["prob_best"].sum(), 1, 1e-9)
+    for within, cause in ((by, "leave a key"), ("colour", "colour")):
+        with pytest.raises(ss.InputError, match=cause):
+            ss.compare(model, within=within)
+
+
+def test_the_command_has_a_sentence_for_each_segment(run, tmp_path):
+    SEGMENTS.write_csv(path := tmp_path / "s.csv")
+    options = "--column paid --trials 1000 --by place --by arm --within place --control old"
+    status, out, _ = run("fit", "bernoulli", path, *options.split())
+    assert status == 0
+    assert "town: new is most likely the best" in out
+    assert "sea: there is nothing to compare." in out
+
+
+@pytest.mark.parametrize("columns", [None, 80, 60])
+def test_the_printed_table_fits_and_has_no_idle_digits(run, tmp_path, monkeypatch, columns):
+    if columns:
+        for name, value in (("TTY_COMPATIBLE", "1"), ("COLUMNS", columns), ("TERM", "xterm")):
+            monkeypatch.setenv(name, str(value))
+    model = ss.BayesBernoulli().fit([900, 1900, 950], trials=17294, by=["old", "new", "other"])
+    model.save(tmp_path / "m")
+    out = re.sub(r"\x1b\[\d*m", "", run("compare", tmp_path / "m", "--control", "old")[1])
+    *table, sentence = out.splitlines()
+    assert max(map(len, table)) <= (columns or 100)
+    assert sentence.startswith("new is most likely the best, with probability over 99.99%")
+    for cell in (" 17294 ", ">99.99%", "+0.058 (+0.052 to +0.064)", "+111% (+96% to +128%)"):
+        assert cell in "\n".join(table)
+    assert not re.search(r"[1-9]\d{5}", out)

@@ -29,6 +29,7 @@ app = App(
 )
 for command in commands.ALL:
     app.command(command)
+app.command("suffstat.cli.experiment_command:experiment")
 
 
 def _run(arguments: Sequence[str] | None) -> int:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from suffstat._types import Array, Backend, Notes
-from suffstat.decide.arms import Arms, arms_of
-from suffstat.decide.quadrature import PLAIN, contest, contrast_quantile
+from suffstat._types import Array, Backend
+from suffstat.decide.arms import Arms, of_posteriors
+from suffstat.decide.quadrature import PLAIN, contest, contrast_quantile, smaller_tail
+from suffstat.decide.segments import NO_KEY, Comparison, Layout, compare_each
 from suffstat.distributions.distribution import quietly
 from suffstat.errors import InputError, UndefinedError
 from suffstat.models.core.conjugate import Conjugate
+from suffstat.models.core.family import centre
 from suffstat.models.core.result_frames import exported, results_table
 from suffstat.runtime.arguments import checked_level
 from suffstat.runtime.threads import run
@@ -19,9 +22,11 @@ from suffstat.runtime.threads import run
 if TYPE_CHECKING:
     import polars as pl
 
-MOST_ARMS = 500
-_CLEAR_OF_ZERO = 1e-3  # The most that a control may have on the far side of zero, for a lift.
+CLEAR_OF_ZERO = 1e-3  # The most that a control may have on the far side of zero, for a lift.
+NO_LIFT = "the control is not clear of zero, so there is no lift"
 _CONTRASTS = ("difference_lower", "difference_upper", "lift", "lift_lower", "lift_upper")
+OF_EVERY_ARM = ("prob_best", "expected_loss")
+AGAINST_CONTROL = ("prob_beats_control", "difference", *_CONTRASTS)
 
 
 def _contrasts(arms: Arms, control: int, level: float, has_lift: bool) -> Array:
@@ -56,14 +61,34 @@ def _contrasts(arms: Arms, control: int, level: float, has_lift: bool) -> Array:
     return np.array(run(of_arm, range(len(arms.centres)))).T
 
 
-def _left_out(model: Conjugate[Any, Any, Any], control: Any) -> Notes:
-    """The groups that are not arms. With only a vague prior, each would often pass for the best."""
-    assert model.group_keys is not None
-    no_key = np.logical_or.reduce([column.is_null().to_numpy() for column in model.group_keys])
+@quietly
+def compare_arms(
+    arms: Arms, control: int | None, level: float, larger_is_better: bool
+) -> Comparison:
+    """The columns OF_EVERY_ARM and, given the position of a `control`, those AGAINST_CONTROL."""
+    if not np.abs(arms.panels.beyond[arms.panels.starts[:-1]] - 1).max() <= 1e-8:
+        raise UndefinedError(
+            "a posterior is too vague to be integrated; add data, or use a firmer prior"
+        )
+    best, loss, beats = contest(arms.panels, arms.axis, bool(larger_is_better), control or 0)
+    columns, remarks = {"prob_best": best.clip(0, 1)}, []
+    if arms.has_mean.all():
+        columns["expected_loss"] = loss.clip(0)
+    else:
+        remarks.append(
+            "an arm's posterior has no mean (too few rows), so there is no expected loss"
+        )
     if control is not None:
-        no_key[model.position(control)] = False
-    empty = (model.n == 0, "no usable rows, so it is left out")
-    return [*model.undefined(), empty, (no_key, "its key is missing, so it is left out")]
+        has_lift = (
+            arms.axis != PLAIN or smaller_tail(arms.panels, control, -arms.origin) < CLEAR_OF_ZERO
+        )
+        blank = np.where(np.arange(len(best)) == control, np.nan, 0.0)
+        columns["prob_beats_control"] = beats.clip(0, 1) + blank
+        columns["difference"] = arms.centres - arms.centres[control] + blank
+        columns |= zip(_CONTRASTS, _contrasts(arms, control, level, has_lift), strict=True)
+        if not has_lift:
+            remarks.append(NO_LIFT)
+    return Comparison(columns, "; ".join(remarks))
 
 
 def _check_comparable(model: object) -> None:
@@ -73,11 +98,6 @@ def _check_comparable(model: object) -> None:
         )
     if model.summary.batch_shape in ((), (1,)):
         raise InputError("compare needs two or more groups; fit with by=")
-    if (count := len(model.n)) > MOST_ARMS:
-        raise InputError(
-            f"compare takes at most {MOST_ARMS} groups, not {count:,}; "
-            "to rank many, use prior='empirical' and table()"
-        )
 
 
 @overload
@@ -87,6 +107,7 @@ def compare(
     level: float = ...,
     larger_is_better: bool = ...,
     *,
+    within: str | Sequence[str] | None = ...,
     backend: Literal["polars"] = ...,
 ) -> pl.DataFrame: ...
 @overload
@@ -96,6 +117,7 @@ def compare(
     level: float = ...,
     larger_is_better: bool = ...,
     *,
+    within: str | Sequence[str] | None = ...,
     backend: Backend,
 ) -> Any: ...
 @quietly
@@ -105,6 +127,7 @@ def compare(
     level: float = 0.95,
     larger_is_better: bool = True,
     *,
+    within: str | Sequence[str] | None = None,
     backend: Backend = "polars",
 ) -> Any:
     """A table of the groups of a BayesBernoulli, BayesNormal or BayesPoisson, as arms of a test.
@@ -114,6 +137,8 @@ def compare(
     With the key of a `control`, also prob_beats_control, the difference of the means with its
     interval, and the lift: the median and interval of (arm − control) / |control|.
     `level` and `backend` are as in `table`; `larger_is_better` says which way is best.
+    `within` names the keys of segments. The arms, which the other keys name, are then compared
+    within each segment, against that segment's own control.
 
     >>> import suffstat as ss
     >>> test = ss.BayesBernoulli().fit([30, 45], trials=[200, 200], by=["old", "new"])
@@ -121,42 +146,38 @@ def compare(
     [('new', 0.9722), ('old', 0.0278)]
     """
     _check_comparable(model)
-    level, left_out = checked_level(level), _left_out(model, control)
-    usable, index = ~np.logical_or.reduce([where for where, _ in left_out]), 0
-    if usable.sum() < 2:
-        raise UndefinedError("fewer than two groups have a key, rows and a posterior; see table()")
+    assert model.keyed is not None
+    level = checked_level(level)
+    layout = Layout.of(model.keyed, [within] if isinstance(within, str) else within or ())
+    layout.check_size("to rank many, use prior='empirical' and table()")
     if control is not None:
-        position = model.position(control)
-        for reason in (reason for where, reason in left_out if where[position]):
+        layout = layout._replace(control=layout.position(control))
+    # With only a vague prior, each of these would often pass for the best.
+    left_out = [
+        *model.undefined(),
+        (model.n == 0, "no usable rows, so it is left out"),
+        (~layout.is_arm[layout.arm], NO_KEY),
+    ]
+    usable = ~np.logical_or.reduce([where for where, _ in left_out])
+    beliefs = model.family.marginal(model.posterior)
+
+    def compare_segment(members: Array, control: int | None) -> Comparison:
+        arms = of_posteriors(
+            beliefs[members], lambda origin: model.family.centre_minus(model, origin)[members]
+        )
+        return compare_arms(arms, control, level, larger_is_better)
+
+    names = OF_EVERY_ARM + AGAINST_CONTROL * (control is not None)
+    columns, remarks = compare_each(layout, usable, names, compare_segment)
+    if not within:
+        if usable.sum() < 2:
+            raise UndefinedError(
+                "fewer than two groups have a key, rows and a posterior; see table()"
+            )
+        for reason in (why for where, why in left_out if where[layout.arm == layout.control].any()):
             raise UndefinedError(f"the control {control!r} cannot be compared with: {reason}")
-        index = int(usable[:position].sum())
-    belief = model.family.marginal(model.posterior)[usable]
-    arms = arms_of(belief, lambda origin: model.family.centre_minus(model, origin)[usable])
-    if np.abs(arms.panels.beyond[arms.panels.starts[:-1]] - 1).max() > 1e-8:
-        raise UndefinedError(
-            "a posterior is too vague to be integrated; add data, or use a firmer prior"
-        )
-    best, loss, beats = contest(arms.panels, arms.axis, bool(larger_is_better), index)
-    columns = {
-        "mean": belief.mode if arms.axis == PLAIN else belief.mean,
-        "prob_best": best.clip(0, 1),
-        "expected_loss": loss.clip(0) if arms.has_mean.all() else np.nan,
-    }
-    remarks = []
-    if not arms.has_mean.all():
-        remarks.append(
-            "an arm's posterior has no mean (too few rows), so there is no expected loss"
-        )
-    if control is not None:
-        has_lift = arms.axis != PLAIN or belief[index].tail_probability(0.0) < 2 * _CLEAR_OF_ZERO
-        blank = np.where(np.arange(len(best)) == index, np.nan, 0.0)
-        columns["prob_beats_control"] = beats.clip(0, 1) + blank
-        columns["difference"] = arms.centres - arms.centres[index] + blank
-        columns |= zip(_CONTRASTS, _contrasts(arms, index, level, has_lift), strict=True)
-        if not has_lift:
-            remarks.append("the control is not clear of zero, so there is no lift")
-    for name, values in columns.items():
-        columns[name] = np.full(len(usable), np.nan)
-        columns[name][usable] = values
-    notes = [*left_out, (np.array(bool(remarks)), "; ".join(remarks))]
-    return exported(results_table(model.group_keys, {}, {"n": model.n}, columns, notes), backend)
+        if np.isnan(columns["prob_best"]).all():
+            raise UndefinedError(remarks[0][1])
+    columns = {"mean": np.where(usable, centre(beliefs), np.nan), **columns}
+    table = results_table(model.group_keys, {}, {"n": model.n}, columns, left_out + remarks)
+    return exported(table, backend)

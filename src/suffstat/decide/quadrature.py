@@ -109,6 +109,11 @@ def _at(panels: Panels, j: int, u: float) -> tuple[float, float, float]:
     return slope / half, panels.below[low] + mass, panels.beyond[low] - mass
 
 
+def smaller_tail(panels: Panels, j: int, u: float) -> float:
+    """The lesser of density j's masses below and above u."""
+    return min(_at(panels, j, u)[1:])
+
+
 @inlined
 def _value(u: float, axis: int) -> tuple[float, float]:
     """x, and on the LOGIT axis 1 − x; elsewhere 1."""

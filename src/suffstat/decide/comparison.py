@@ -130,7 +130,7 @@ def compare(
     within: str | Sequence[str] | None = None,
     backend: Backend = "polars",
 ) -> Any:
-    """A table of the groups of a BayesBernoulli, BayesNormal or BayesPoisson, as arms of a test.
+    """The groups of a BayesBernoulli, BayesNormal or BayesPoisson `model`, as arms of a test.
 
     prob_best: the probability that the arm's rate or mean is the best of all.
     expected_loss: how far it falls short of the best, on average; 0 where it is the best.

@@ -6,7 +6,7 @@ as in its `fit`, and `level` is the probability inside each interval or band.
 """
 
 from suffstat.plot.densities import distribution, posterior, predictive
-from suffstat.plot.effects import lifts
+from suffstat.plot.effect_figures import lifts
 from suffstat.plot.groups import comparison, intervals, pooling
 from suffstat.plot.label_bars import bars
 from suffstat.plot.natural import model

@@ -31,7 +31,7 @@ from suffstat.plot.canvas import (
     panels,
 )
 from suffstat.plot.curves import curve, finish
-from suffstat.plot.effects import draw_effects
+from suffstat.plot.effect_figures import draw_effects
 from suffstat.plot.inputs import percent
 from suffstat.plot.parameters import described, require_one_number
 from suffstat.plot.selection import answered, group_names, key_name, largest
@@ -67,7 +67,7 @@ def intervals(
     order: Literal["auto", "key", "mean"] = "auto",
     ax: Any = None,
 ) -> Figure:
-    """Each group's posterior mean and `level` interval.
+    """The posterior mean and `level` interval of each group of a `model`, on the Axes `ax`.
 
     In `order` of the "mean", only the extremes of more than `most` groups are drawn. In order of
     the "key", all are drawn and at most `most` are named. "auto" is "key" for dates and times.
@@ -113,7 +113,10 @@ def intervals(
 
 
 def pooling(model: Any, *, ax: Any = None) -> Figure:
-    """Each group's raw estimate against its posterior mean: how far the prior has moved it."""
+    """Each group's raw estimate against its posterior mean: how far the prior has moved it.
+
+    `model` has groups, and `ax` is the Axes to draw on.
+    """
     require_one_number(model, "pooling", grouped=True)
     raw, means = (
         quietly(model.family.raw_estimate)(model.summary),
@@ -163,7 +166,7 @@ def _differences(axes: Axes, model: Any, positions: Array, control: int, level: 
 
 
 def comparison(model: Any, control: Any = None, level: float = 0.95, *, ax: Any = None) -> Figure:
-    """The groups' posteriors overlaid, and beneath them each one's difference from the `control`.
+    """A `model`'s posteriors overlaid, and beneath them each one's difference from the `control`.
 
     Of many groups, the largest. The control is the first unless given, and `level` is that of the
     differences' intervals. `ax` is a pair of Axes, or one for the posteriors alone.

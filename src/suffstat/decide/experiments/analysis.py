@@ -9,7 +9,7 @@ import numpy as np
 
 from suffstat._types import Array, Backend, Data, Notes
 from suffstat.decide.experiments.caps import with_caps
-from suffstat.decide.experiments.effects import Metric, metric_columns
+from suffstat.decide.experiments.metric_results import Metric, metric_columns
 from suffstat.decide.experiments.metrics import Measures, columns_of
 from suffstat.decide.experiments.split import Split, check_split
 from suffstat.decide.segments import Layout

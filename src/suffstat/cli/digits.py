@@ -1,6 +1,15 @@
 """Numbers as people read them, with the digits that mean something."""
 
+from __future__ import annotations
+
 import math
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_COUNTS = ("n", "successes", "events", "count")
 
 
 def significant(value: float, digits: int, sign: str = "-") -> str:
@@ -39,3 +48,21 @@ def with_interval(
         for x in (value, lower, upper)
     )
     return f"{value_text} ({lead}{lower_text} to {upper_text})"
+
+
+def rounded(text: str) -> str:
+    """With each long decimal in it cut to six digits, as suits a prior that was estimated."""
+    return re.sub(r"\d+\.\d+(e[-+]\d+)?", lambda number: f"{float(number[0]):.6g}", text)
+
+
+def with_whole_counts(table: pl.DataFrame, given: int) -> pl.DataFrame:
+    """Counts as integers, unless weights made fractions. The first `given` columns are keys."""
+
+    def whole(column: pl.Series) -> pl.Series:
+        is_count = column.name.rstrip("_") in _COUNTS and column.dtype.is_float()
+        if is_count and ((column % 1 == 0) & (column.abs() < 2**53)).all():
+            return column.cast(int)
+        return column
+
+    columns = table.get_columns()
+    return type(table)([*columns[:given], *map(whole, columns[given:])])

@@ -10,13 +10,22 @@ nav:
       - how-to-sensors.md
       - how-to-test.md
       - how-to-rank.md
+      - how-to-regression.md
+      - how-to-cluster.md
       - how-to-large-pca.md
   - Reference:
       - models.md
       - data.md
       - files.md
+      - dispersion.md
       - pooling.md
+      - regression.md
+      - gaussians.md
+      - mixtures.md
       - decisions.md
+      - experiments.md
+      - monitoring.md
+      - change-points.md
       - figures.md
       - command-line.md
       - model-file.md

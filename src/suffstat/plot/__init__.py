@@ -1,8 +1,8 @@
 """Figures of models and distributions, on Matplotlib.
 
 Each function draws on `ax=` (an array of axes, where it has several panels) or on a new figure,
-returns that figure, and never shows it. `model` or `pca` is a fitted model, `data` and `columns` are
-as in its `fit`, and `level` is the probability inside each interval or band.
+returns that figure, and never shows it. `model` or `pca` is a fitted model, `data` and `columns`
+are as in its `fit`, and `level` is the probability inside each interval or band.
 """
 
 from suffstat.plot.densities import distribution, posterior, predictive

@@ -10,8 +10,11 @@ import pyarrow as pa
 import pytest
 from catalogue import ALL, GROUPED, PROPER, each, same_tables
 from helpers import B, close, frame_of
+from matplotlib.figure import Figure
 
 import suffstat as ss
+from suffstat.models.core.conjugate import Conjugate
+from suffstat.models.core.family import Family
 
 
 @pytest.fixture
@@ -178,3 +181,26 @@ def test_importing_loads_next_to_nothing():
         "[getattr(ss, name) for name in ss.__all__]"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class UnknownOffset(Family):
+    prior_type = ss.Normal
+
+
+class BayesOffset(Conjugate):
+    def __init__(self, prior, precision=1.0, *, missing="skip"):
+        super().__init__(UnknownOffset(precision=precision), prior, missing)
+
+
+def test_a_family_from_outside_is_saved_compared_and_drawn(tmp_path):
+    prior, keys = ss.Normal(mean=0, sd=1), list("aaab")
+    BayesOffset(prior, 4).fit([2, 2, 3, 1], by=keys).save(tmp_path / "model")
+    model = ss.load(tmp_path / "model")
+    twin = ss.BayesNormal(prior, precision=4).fit([2, 2, 3, 1], by=keys)
+    assert (type(model), model.posterior) == (BayesOffset, twin.posterior)
+    same_tables(ss.compare(model, control="a"), ss.compare(twin, control="a"))
+    ours, theirs = (
+        [line.get_xydata().tolist() for line in x.plot(Figure().subplots()).axes[0].lines]
+        for x in (model, twin)
+    )
+    assert ours == theirs != []

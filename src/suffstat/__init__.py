@@ -57,7 +57,7 @@ if TYPE_CHECKING:
     from suffstat.summaries.moments import Moments as Moments
     from suffstat.summaries.trials import Trials as Trials
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ColumnChoiceWarning",

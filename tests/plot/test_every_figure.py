@@ -74,7 +74,7 @@ def test_given_axes_are_used():
     [
         (lambda: ss.plot.model("model"), "not a str"),
         (lambda: ss.plot.distribution(JOINT), "marginal"),
-        (lambda: ss.plot.distribution(ss.Normal(mean=[0, 1], sd=1)), "batch"),
+        (lambda: ss.plot.distribution(ss.Normal(mean=[[0, 1]], sd=1)), "batch"),
         (lambda: ss.plot.distribution(VAGUE, 95), "level"),
         (lambda: ss.plot.distribution(VAGUE, ax="left"), "one Axes"),
         (lambda: ss.plot.learning([ss.BayesNormal()], [1.0, 2.0]), "2 usable rows"),

@@ -7,6 +7,7 @@ are as in its `fit`, and `level` is the probability inside each interval or band
 
 from suffstat.plot.densities import distribution, posterior, predictive
 from suffstat.plot.effect_figures import lifts
+from suffstat.plot.fonts import with_fonts
 from suffstat.plot.groups import comparison, intervals, pooling
 from suffstat.plot.label_bars import bars
 from suffstat.plot.natural import model
@@ -34,3 +35,6 @@ __all__ = [
     "reconstructions",
     "scores",
 ]
+
+# Any figure may hold the user's names and keys, in any script.
+globals().update({name: with_fonts(globals()[name]) for name in __all__})

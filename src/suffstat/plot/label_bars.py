@@ -15,7 +15,17 @@ from suffstat.io.batching import read
 from suffstat.keys.categories import places
 from suffstat.models.bayes_categorical import BayesCategorical
 from suffstat.models.dice import Dice
-from suffstat.plot.canvas import COLOURS, RED, Entry, heading, legend, name_axis, number_axis, panel
+from suffstat.plot.canvas import (
+    COLOURS,
+    RED,
+    Entry,
+    heading,
+    legend,
+    name_axis,
+    number_axis,
+    panel,
+    shortened,
+)
 from suffstat.plot.inputs import column_name, percent, request_for, require
 from suffstat.plot.selection import group_names, key_name, largest
 from suffstat.runtime.arguments import checked_level, whole
@@ -76,6 +86,19 @@ def categorical(distribution: Categorical, level: float, ax: Any) -> Figure:
         for bar, label in zip(drawn, labels, strict=True):
             bar.set_alpha(0.75 if lower <= label <= upper else 0.25)
     heading(axes, interval, note)
+    return figure
+
+
+def categoricals(members: Sequence[tuple[Categorical, str]], notes: list[str], ax: Any) -> Figure:
+    """The bars of several named Categoricals, side by side for each label that any of them has."""
+    labels = list(dict.fromkeys(label for one, _ in members for label in one.labels))
+    shares = [dict(zip(one.labels, one.prob, strict=True)) for one, _ in members]
+    prob = np.array([[each.get(label, 0.0) for label in labels] for each in shares])
+    shown, note = _likeliest(prob, _MOST)
+    figure, axes, _, drawn = _clustered(ax, prob[:, shown], [labels[x] for x in shown], "category")
+    entries = [(each[0], shortened(name)) for each, (_, name) in zip(drawn, members, strict=True)]
+    legend(axes, entries, loc="upper left", bbox_to_anchor=(1, 1))
+    heading(axes, *notes, note)
     return figure
 
 

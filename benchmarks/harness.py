@@ -17,7 +17,7 @@ from numba.core.event import install_timer
 
 STATUS = Path("/proc/self/status")
 CASES = []
-HOPELESS = 1.5  # A peer whose warm run takes this many times another's is not run again.
+HOPELESS = 1.5  # A peer that takes this many times as long as another is run only twice.
 
 
 @dataclass
@@ -84,8 +84,8 @@ def seconds(call, earlier=(), to_beat=np.inf):
 
     def enough():
         least = min(timings)
-        wanted = 8 if least < 0.05 else 4 if least < 0.3 else 2 if least < 3 else 1
-        return len(timings) >= wanted or least > max(HOPELESS * to_beat, 0.05)
+        is_slow = least > 0.5 or least > max(HOPELESS * to_beat, 0.05)
+        return len(timings) >= (1 if least > 5 else 2 if is_slow else 4 if least > 0.05 else 8)
 
     if not timings or not enough():
         _settle()

@@ -13,6 +13,8 @@ ROUTES = {
     "wide": (700, lambda x, w: ss.Gaussian().fit(x, weights=w)),
     "grouped, one column": (1, lambda x, w: ss.Gaussian().fit(x, weights=w, by=[0] * len(x))[0]),
     "grouped": (3, lambda x, w: ss.Gaussian().fit(x, weights=w, by=[0] * len(x))[0]),
+    "grouped, six": (6, lambda x, w: ss.Gaussian().fit(x, weights=w, by=[0] * len(x))[0]),
+    "grouped, sorted": (500, lambda x, w: ss.Gaussian().fit(x, weights=w, by=[0] * len(x))[0]),
     "device": (3, lambda x, w: ss.Gaussian().fit(array_api_strict.asarray(x), weights=w)),
 }
 
@@ -57,6 +59,16 @@ def test_sums_of_constants():
     assert (low + low).scatter == 0
     with pytest.raises(ss.InputError, match="underflow"):
         low + high
+
+
+@pytest.mark.parametrize(("old", "new"), [(1e-170, 3e-170), (1e-170, 0), (0, 1e-170)])
+def test_a_spread_that_underflows_between_two_models_is_refused_at_once(old, new):
+    model = ss.BayesNormal().fit([old, 1, 2], by=["a", "b", "b"])
+    with pytest.raises(ss.InputError, match="underflow"):
+        model.merge(ss.BayesNormal().fit([new, 3], by=["a", "b"]))
+    with pytest.raises(ss.InputError, match="underflow"):
+        model.partial_fit([new], by=["a"])
+    assert model.n.tolist() == [1, 2]
 
 
 def test_a_spread_may_be_discounted_away():

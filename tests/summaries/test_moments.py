@@ -43,8 +43,37 @@ def test_every_width_and_layout_over_several_chunks(dim, layout):
     assert (found.scatter == found.scatter.T).all()
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("dim", "groups"),
+    [(2, 5), (4, 5), (4, 50_000), (5, 5), (7, 5), (9, 20_000), (14, 900), (14, 5)],
+)
+def test_groups_by_every_route_against_a_loop(dim, groups, weighted, monkeypatch):
+    rng = np.random.default_rng(dim)
+    rows = rng.standard_normal((100_000, dim)) + np.linspace(1e9, 1e9 + 50, 100_000)[:, None]
+    key = np.r_[groups - 1, (groups * rng.random(len(rows) - 1) ** 4).astype(int)]
+    weights = rng.choice([0, 2**-7, 1, 7], len(rows)) if weighted else np.ones(len(rows))
+    rows[rng.integers(len(rows), size=300), rng.integers(dim, size=300)] = np.nan
+    weights[rng.integers(len(rows), size=50 * weighted)] = np.nan
+    found = ss.Moments.from_data(rows, weights if weighted else None, key)
+    has_gap = np.isnan(rows.sum(axis=1) + weights) & (weights != 0)
+    assert (found.n_missing == np.bincount(key, has_gap)).all()
+    for g in (0, 1, 4, 70 % groups):
+        used = (key == g) & ~has_gap & (weights > 0)
+        some, each = rows[used] - 1e9, weights[used]
+        close(found[g].n, each.sum())
+        close(found[g].mean_minus(1e9), each @ some / each.sum(), 1e-13)
+        close_scatter(found[g].scatter, np.cov(some.T, aweights=each, bias=True) * each.sum())
+    assert (found.scatter == found.scatter.mT).all()
+    monkeypatch.setenv("SUFFSTAT_NUM_THREADS", "5")
+    assert ss.Moments.from_data(rows, weights if weighted else None, key) == found
+    rows[77_777, 1], weights[77_777] = np.inf, 1
+    with pytest.raises(ss.InputError, match="infinite"):
+        ss.Moments.from_data(rows, weights, key)
+
+
 @pytest.mark.parametrize("groups", [None, np.zeros(5001, int)])
-@pytest.mark.parametrize("dim", [1, 2])
+@pytest.mark.parametrize("dim", [1, 2, 6])
 def test_a_far_first_row_costs_no_digits(dim, groups):
     rows = np.r_[[[1e12] * dim], np.random.default_rng(0).standard_normal((5000, dim))]
     weights = np.r_[1e-30, np.ones(5000)]
@@ -52,15 +81,18 @@ def test_a_far_first_row_costs_no_digits(dim, groups):
         ss.Moments.from_data(rows, weights, groups),
         exact_moments(rows, weights),
     )
-    close(found.mean.ravel(), mean, 1e-13)
+    close(found.mean.ravel(), mean, 1e-13, 1e-15 * (dim > 2))  # One of six means is near 0.
     close_scatter(found.scatter, scatter, 1e-13)
 
 
 @pytest.mark.parametrize("groups", [None, [0, 0]])
-@pytest.mark.parametrize("dim", [1, 700])
+@pytest.mark.parametrize("dim", [1, 6, 700])
 def test_overflow_is_an_error(dim, groups):
-    with pytest.raises(ss.InputError, match="overflow"):
-        ss.Moments.from_data([[1e200] * dim, [-1e200] * dim], groups=groups)
+    for times in (1, 200):
+        with pytest.raises(ss.InputError, match="overflow"):
+            ss.Moments.from_data(
+                [[1e200] * dim, [-1e200] * dim] * times, None, groups and groups * times
+            )
 
 
 def test_a_summary_too_large_for_memory_is_refused():

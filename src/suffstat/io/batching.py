@@ -14,8 +14,8 @@ from suffstat.io.request import Request
 from suffstat.io.sources import is_dask, tables
 from suffstat.io.tables import Table
 from suffstat.keys.codes import Codes, encode, encode_rows
-from suffstat.keys.key_arguments import are_several, key_arrays, relabelled
-from suffstat.keys.pandas_labels import by_position, check_in_step, is_pandas
+from suffstat.keys.key_arguments import key_arrays, relabelled
+from suffstat.keys.pandas_labels import are_several, by_position, check_in_step, is_pandas
 from suffstat.runtime.arrays import as_array, as_numbers
 from suffstat.runtime.compiling import frozen
 from suffstat.runtime.devices import detached, is_foreign

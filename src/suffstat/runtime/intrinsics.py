@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 _INT32, _BYTE = ir.IntType(32), ir.IntType(8)
+_FOUR = ir.VectorType(ir.DoubleType(), 4)
 
 
 def _loading(kind: Any) -> Callable[[Any], Any]:
@@ -40,5 +41,24 @@ def _prefetch(_: Any, address: Any) -> Any:
     return types.void(types.uint64), emit
 
 
+def _add_four(_: Any, out: Any, base: Any, scale: Any, added: Any) -> Any:
+    """out = base + scale × added, for the addresses of four floats each.
+
+    A loop that the compiler vectorises takes longer to start than a few floats take to add.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        out, base, added = (builder.inttoptr(arguments[j], _FOUR.as_pointer()) for j in (0, 1, 3))
+        scales = ir.Constant(_FOUR, None)
+        for lane in range(4):
+            scales = builder.insert_element(scales, arguments[2], _INT32(lane))
+        product = builder.fmul(scales, builder.load(added, align=8))
+        builder.store(builder.fadd(builder.load(base, align=8), product), out, align=8)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64, types.float64, types.int64), emit
+
+
+add_four: Callable[[Any, Any, float, Any], None] = intrinsic(_add_four)
 byte_at, word_at = _loading(types.uint8), _loading(types.uint64)
 prefetch: Callable[[Any], None] = intrinsic(_prefetch)

@@ -18,7 +18,15 @@ from suffstat.runtime.compiling import frozen
 from suffstat.runtime.gaps import Gaps
 from suffstat.runtime.limits import check_room
 from suffstat.summaries.kernels.dispatch import gather_grouped, gather_moments
-from suffstat.summaries.kernels.grouped import ORIGIN, WEIGHT, add_states, state_size
+from suffstat.summaries.kernels.states import (
+    ORIGIN,
+    WEIGHT,
+    add_states,
+    check_range,
+    has_tiny_mean,
+    split_state,
+    state_size,
+)
 from suffstat.summaries.summary import Addend, Summary, row_groups, row_weights
 
 
@@ -86,9 +94,10 @@ class Moments(Summary):
     @classmethod
     def from_scatter(cls, n: Array | float, mean: Array, scatter: Array) -> Self:
         """From the weight n (...), the `mean` (..., d) and the `scatter` (..., d, d), unchecked."""
-        n = np.asarray(n, dtype=np.float64)[..., None]
-        flat = scatter.reshape(*mean.shape[:-1], -1)
-        return cls(np.concatenate([0 * n, n, mean, 0 * mean, flat], axis=-1))
+        state = np.zeros((*mean.shape[:-1], state_size(dim := mean.shape[-1])))
+        origin, _, squares = split_state(state, dim)
+        state[..., WEIGHT], origin[...], squares[...] = n, mean, scatter.reshape(squares.shape)
+        return cls(state)
 
     @classmethod
     def gather(
@@ -116,18 +125,17 @@ class Moments(Summary):
     @property
     def scatter(self) -> Array:
         """Shape (d, d). Divide by n or n − 1 for a covariance."""
-        dim = self.dim
-        return self._state[..., ORIGIN + 2 * dim :].reshape(*self.batch_shape, dim, dim)
+        return split_state(self._state, self.dim)[2]
 
     @property
     def origin(self) -> Array:
         """The mean, but 0 where there are no rows, so that a weight of 0 can cancel it."""
-        return self._state[..., ORIGIN : ORIGIN + self.dim]
+        return split_state(self._state, self.dim)[0]
 
     def mean_minus(self, point: ArrayLike) -> Array:
         """x̄ − point, right even where x̄ itself has more digits than one float can hold."""
-        remainder = self._state[..., ORIGIN + self.dim : ORIGIN + 2 * self.dim]
-        return (self.origin - np.asarray(point)) + remainder
+        origin, remainder, _ = split_state(self._state, self.dim)
+        return (origin - np.asarray(point)) + remainder
 
     def scatter_about(self, point: ArrayLike, count: Array | None = None) -> Array:
         """Σ w (x − point)(x − point)ᵀ = S + n (x̄ − point)(x̄ − point)ᵀ.
@@ -152,14 +160,14 @@ class Moments(Summary):
             dof = (n - 1 / scale) ** 2 / (squares - 2 * cubes / n + scale**-2)
         state, rows = self._state.copy(), n * scale
         state[..., WEIGHT] = rows
-        state[..., -(self.dim**2) :] *= scale[..., None]
+        split_state(state, self.dim)[2][...] *= scale[..., None, None]
         return type(self)(state), np.where(rows > 1 + 1e-6, np.fmax(dof - (rows - 1), 0.0), 0.0)
 
     def select(self, order: Sequence[int]) -> Self:
         """The summary of the columns at the positions `order`."""
-        at, dim = np.array(order), self.dim
-        cells = (2 + at[:, None]) * dim + at
-        index = np.concatenate([range(ORIGIN), ORIGIN + np.r_[at, dim + at, cells.ravel()]])
+        at = np.array(order)
+        origin, remainder, scatter = split_state(np.arange(self._state.shape[-1]), self.dim)
+        index = np.r_[:ORIGIN, origin[at], remainder[at], scatter[np.ix_(at, at)].ravel()]
         return self._replaced(state=np.take(self._state, index, axis=-1))
 
     def _is_sound(self) -> bool:
@@ -172,9 +180,13 @@ class Moments(Summary):
         if other._state.shape[-1] != self._state.shape[-1]:
             raise InputError(f"cannot add data of {other.dim} columns to data of {self.dim}")
 
+    @property
+    def adds_safely(self) -> bool:
+        return not has_tiny_mean(np.atleast_2d(self._state), self.dim)
+
     def _fade(self, state: Array, factor: float) -> None:
         state[..., WEIGHT] *= factor
-        state[..., ORIGIN + 2 * self.dim :] *= factor
+        split_state(state, self.dim)[2][...] *= factor
 
     @classmethod
     def _sum(cls, addends: Sequence[Addend], groups: int) -> Self:
@@ -186,7 +198,8 @@ class Moments(Summary):
             addends[0].summary.check_like(summary)
             if not add_states(total, places, summary._state.reshape(-1, size), dim, fade):
                 raise overflow()
-        return cls(total)
+        is_faded = any(fade != 1 or summary.is_discounted for summary, _, fade in addends)
+        return cls(total if is_faded else check_range(total, dim))
 
     def __repr__(self) -> str:
         return f"Moments({self._heading()}, dim={self.dim})"

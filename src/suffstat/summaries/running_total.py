@@ -72,10 +72,10 @@ class RunningTotal:
             entries, floats = (settled, _added((*recent, entry))), 0
         else:
             base = self if self._total is None else RunningTotal((self._total,))
-            if base.first.keys is None or base.first.keys.dtypes != entry.keys.dtypes:
-                return RunningTotal(
-                    (_added((*base._entries, entry)),)
-                )  # An error cannot be put off.
+            is_alike = base.first.keys is not None and base.first.keys.dtypes == entry.keys.dtypes
+            was_safe = len(base._entries) > 1 or base.first.summary.adds_safely
+            if not (is_alike and was_safe and entry.summary.adds_safely):
+                return RunningTotal((_added((*base._entries, entry)),))  # An error cannot wait.
             entries, floats = (*base._entries, entry), base._floats + entry.summary.size
         room = max(entries[0].summary.size, _RECENT_FLOATS)
         if self._recent >= _MOST_RECENT or floats >= room:

@@ -92,6 +92,11 @@ class Summary(ABC):
         return
 
     @property
+    def adds_safely(self) -> bool:
+        """Whether a sum of such summaries cannot fail, and so may be put off."""
+        return True
+
+    @property
     def is_discounted(self) -> bool:
         """Whether any of the rows have been faded."""
         return self._discounts is not None

@@ -1,5 +1,7 @@
 """The one pass over the data: rows in, states out, by whichever route suits the shape."""
 
+from functools import partial
+
 import numpy as np
 
 from suffstat._types import Array
@@ -8,8 +10,9 @@ from suffstat.keys.codes import Codes
 from suffstat.linalg.centred_matrix import Centred
 from suffstat.runtime.gaps import NO_WEIGHTS, Gaps, checked_weights, screen
 from suffstat.runtime.limits import check_room
-from suffstat.runtime.threads import run, slices
+from suffstat.runtime.threads import run, slices, thread_count
 from suffstat.summaries.kernels import grouped
+from suffstat.summaries.kernels.by_sorting import add_by_sorting
 from suffstat.summaries.kernels.dense import block_moments
 from suffstat.summaries.kernels.device import device_moments
 from suffstat.summaries.kernels.states import (
@@ -23,6 +26,8 @@ from suffstat.summaries.kernels.states import (
 
 CHUNK_CELLS = 1 << 18  # Worth a thread's while, and still in the cache if it is read twice.
 _PARTS_FLOATS = 1 << 21  # The room for the partial results of all blocks together.
+_SHARED_FLOATS = 1 << 20
+_LEAST_SORTED, _ROWS_TO_SORT = 10, 128  # The columns, and the rows a group, that repay sorting.
 _WIDEST_TILE = 640  # Beyond this, BLAS is as fast and needs no summary for each block.
 
 
@@ -65,19 +70,35 @@ def gather_grouped(values: Array, weights: Array | None, codes: Codes, gaps: Gap
     (n, dim), groups = values.shape, len(codes.labels)
     size = state_size(dim)
     check_room(groups * size, f"a summary of {groups:,} groups of {dim:,} columns")
-    tasks = chunks(n, max(CHUNK_CELLS // 2 // dim, groups, min(64 * groups, n // 2)), groups * size)
-    parts = np.zeros((max(len(tasks), 1), groups, size))
-    add = grouped.add_values if dim == 1 else grouped.add_rows
+    sorts = dim >= _LEAST_SORTED and n >= _ROWS_TO_SORT * groups and n * dim > CHUNK_CELLS
+    step = max(4 * CHUNK_CELLS // dim, 8 * _ROWS_TO_SORT * groups) if sorts else CHUNK_CELLS
+    least = max(CHUNK_CELLS // 2 // dim, groups, min((1024 if dim > 1 else 64) * groups, n // 2))
+    spans, shares = chunks(n, least, groups * size), 1
+    if is_shared := dim > 1 and not sorts and groups * size > _SHARED_FLOATS and groups >= 256:
+        # Threads share out the groups rather than the rows, so that there is one summary to hold.
+        spans, shares = [slice(0, n)], 1 << min(thread_count(), 8).bit_length() - 1
+    parts = np.zeros((max(len(spans), 1), groups, size))
 
-    def work(index: int) -> None:
-        for rows in slices(tasks[index].stop, CHUNK_CELLS, tasks[index].start):
-            block, block_weights = values[rows], checked_weights(weights, rows)
-            if add(block, block_weights, codes.ids[rows], codes.low, parts[index]):
-                screen(block, block_weights, rows.start, gaps)
-        if dim == 1:
-            grouped.finish_sums(parts[index])
+    def add(task: int) -> list[tuple[int, int]]:
+        """Returns the ends of the blocks that have unusable rows."""
+        (index, share), unusable = divmod(task, shares), []
+        by_row = partial(grouped.add_rows, share=share, shares=shares)
+        if dim <= 4 and not is_shared:
+            by_row = partial(grouped.add_short_rows, columns=(0,) * dim)
+        for rows in slices(spans[index].stop, step, spans[index].start):
+            block = values[rows], checked_weights(weights, rows), codes.ids[rows], codes.low
+            if (add_by_sorting if sorts else by_row)(*block, parts[index]):
+                unusable.append((rows.start, rows.stop))
+        return unusable
 
-    run(work, range(len(tasks)))
+    def screened(ends: tuple[int, int]) -> None:
+        rows = slice(*ends)
+        screen(values[rows], checked_weights(weights, rows), rows.start, gaps)
+
+    run(screened, sorted({x for found in run(add, range(len(spans) * shares)) for x in found}))
+    if not sorts:
+        sums = parts.reshape(-1, size)
+        run(lambda some: grouped.finish_sums(sums[some], dim), slices(len(sums), 2**20 // size))
     return check_range(sum_of_states(parts, dim), dim, to_add_later=True)
 
 

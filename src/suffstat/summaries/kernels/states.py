@@ -70,7 +70,9 @@ def blend(
 
 
 @kernel
-def _add(target: Array, places: Array, source: Array, dim: int, fade: float) -> tuple[bool, bool]:
+def add_unchecked(
+    target: Array, places: Array, source: Array, dim: int, fade: float
+) -> tuple[bool, bool]:
     """Whether all stayed finite, and whether two constants made a spread that underflows."""
     steps, check, underflow = np.empty(dim), 0.0, False
     at_remainder, at_scatter = offsets(dim)
@@ -105,8 +107,8 @@ def _add(target: Array, places: Array, source: Array, dim: int, fade: float) -> 
 
 def add_states(target: Array, places: Array, source: Array, dim: int, fade: float) -> bool:
     """Fade target[places[i]], then add source[i] to it. False if a scatter overflows."""
-    finite, underflow = _add(target, places, source, dim, fade)
-    # Sums of many groups are put off, and refusing one then would lose all the other groups.
+    finite, underflow = add_unchecked(target, places, source, dim, fade)
+    # A faded spread may rightly vanish, and refusing one group's would lose all the others.
     if underflow and len(target) == 1:
         raise InputError(TOO_SMALL)
     return finite
@@ -117,7 +119,7 @@ def sum_of_states(parts: Array, dim: int) -> Array:
     places, step = np.arange(parts.shape[1]), 1
     while step < len(parts):  # In pairs, so that rounding stays small.
         for left in range(0, len(parts) - step, 2 * step):
-            if not _add(parts[left], places, parts[left + step], dim, 1.0)[0]:
+            if not add_unchecked(parts[left], places, parts[left + step], dim, 1.0)[0]:
                 raise overflow()
         step *= 2
     return parts[0].copy() if len(parts) > 1 else parts[0]
@@ -143,3 +145,14 @@ def check_range(states: Array, dim: int, to_add_later: bool = False) -> Array:
     if underflow:
         raise InputError(TOO_SMALL)
     return states
+
+
+@kernel
+def has_tiny_mean(states: Array, dim: int) -> bool:
+    """Without one, the spread of a sum of these and other such states cannot underflow."""
+    found = False
+    for g in range(len(states)):
+        for j in range(dim):
+            mean = states[g, ORIGIN + j]
+            found |= (mean != 0) & is_tiny(1.0, mean, 0.0)
+    return found

@@ -10,6 +10,7 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError
 from suffstat.io.batch import Batch
+from suffstat.io.memory.sparse_table import SparseTable
 from suffstat.io.request import Request
 from suffstat.io.sources import is_dask, tables
 from suffstat.io.tables import Table
@@ -76,7 +77,9 @@ class Batcher:
 
     def __init__(self, data: Any, request: Request, first: Table) -> None:
         given = {role.word: value for role, value in request.roles.items()}
-        check_in_step(**{"the data": data if is_pandas(data) else None}, **given)
+        has_index = is_pandas(data) or isinstance(data, dict)
+        check_in_step(**{"the data": data if has_index else None}, **given)
+        self._converts = request.converts
         self._kind, self._before, self._groups = request.kind, 0, 0
         self._arrays = {x: v for x, v in request.roles.items() if x not in first.names.roles}
         for role, value in self._arrays.items():
@@ -144,12 +147,12 @@ class Batcher:
         batch, self._groups = Batch(table, rows.stop - rows.start, table.ndim), 0
         batch.names, batch.table, batch.before = table.names, table, self._before
         try:
-            if isinstance(table, _DeviceTable):
+            if isinstance(table, _DeviceTable | SparseTable):
                 batch.values = table.values
             elif self._kind == "label":
                 name: Name | None = table.names.columns[0] if table.names.columns else None
                 batch.values = _coded(table.labels(name, rows), table)
-            elif convert:
+            elif convert and self._converts:
                 batch.values = (
                     frozen(table[rows, slice(None)]) if table.width else _no_values(batch)
                 )
@@ -162,11 +165,11 @@ class Batcher:
 
     def _least_rows(self, table: Table) -> int:
         """A batch is as long as can be, given what must be made for each of its rows."""
-        if isinstance(table, _DeviceTable) or table.n_rows <= 256:
+        if isinstance(table, _DeviceTable | SparseTable) or table.n_rows <= 256:
             return table.n_rows
         most = max(_BATCH_CELLS // max(table.width, 1), 256)
         if table.n_rows > 1 << 16:
-            most = most if table.width == 0 or table.copies else table.n_rows
+            most = most if table.width == 0 or (table.copies and self._converts) else table.n_rows
             labelled = [x for x in {**table.names.roles, **self._arrays} if x.holds != "numbers"]
             samples = [self._columns(role, table, slice(0, 1 << 12)) for role in labelled]
             costs = [_coding_bytes(keys) for sample in samples for keys in sample.values()]

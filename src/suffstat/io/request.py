@@ -57,6 +57,8 @@ class Request(NamedTuple):
     mixed: bool = False  # Whether the values may include yes or no, and text (as CATEGORIES).
     # Told of each file as its first rows are read, and of the columns that were taken from it.
     on_file: Callable[[File, Names], None] | None = None
+    sparse: bool = False  # Whether a SciPy sparse matrix is taken, and stays one in its batch.
+    converts: bool = True  # If not, a batch's values are its table, which gives blocks on demand.
 
     def hints(self) -> list[str]:
         """The names that the header must hold, by which a reader can tell it from a title."""

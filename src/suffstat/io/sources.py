@@ -13,6 +13,7 @@ from suffstat.io.files.paths import COMPRESSED, FORMATS
 from suffstat.io.memory.array_table import ArrayTable
 from suffstat.io.memory.frames import frame_table
 from suffstat.io.memory.lazy_frames import lazy_library, lazy_tables
+from suffstat.io.memory.sparse_table import SparseTable, is_sparse
 from suffstat.io.request import Request, match
 from suffstat.io.tables import Table
 from suffstat.keys.pandas_labels import is_pandas
@@ -61,6 +62,8 @@ def are_paths(data: Any, request: Request) -> bool:
 
 
 def table_of(data: Any, request: Request) -> Table:
+    if request.sparse and is_sparse(data):
+        return SparseTable(data, request)
     if request.kind == "rows" and isinstance(data, list) and data and is_pandas(data[0]):
         data = sys.modules["pandas"].DataFrame(data)  # Rows of a frame, matched by their labels.
     if isinstance(data, list) and data and all(isinstance(row, dict) for row in data):

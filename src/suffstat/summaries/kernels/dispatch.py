@@ -71,7 +71,7 @@ def gather_grouped(values: Array, weights: Array | None, codes: Codes, gaps: Gap
     size = state_size(dim)
     check_room(groups * size, f"a summary of {groups:,} groups of {dim:,} columns")
     sorts = dim >= _LEAST_SORTED and n >= _ROWS_TO_SORT * groups and n * dim > CHUNK_CELLS
-    step = max(4 * CHUNK_CELLS // dim, 8 * _ROWS_TO_SORT * groups) if sorts else CHUNK_CELLS
+    step = max(4 * CHUNK_CELLS // dim, 8 * _ROWS_TO_SORT * groups) if sorts else CHUNK_CELLS // dim
     least = max(CHUNK_CELLS // 2 // dim, groups, min((1024 if dim > 1 else 64) * groups, n // 2))
     spans, shares = chunks(n, least, groups * size), 1
     if is_shared := dim > 1 and not sorts and groups * size > _SHARED_FLOATS and groups >= 256:

@@ -14,8 +14,7 @@ import numpy as np
 
 from suffstat.errors import InputError
 from suffstat.io.request import Request
-from suffstat.keys.key_arguments import are_several
-from suffstat.keys.pandas_labels import by_position
+from suffstat.keys.pandas_labels import are_several, by_position
 from suffstat.runtime.threads import one_blas_thread, serial
 
 Function = Callable[[Any, Request], Any]

@@ -1,6 +1,6 @@
 """Figures of models and distributions, on Matplotlib.
 
-Each function draws on `ax=` (an array of axes, where it has several panels) or on a new figure,
+Each function draws on `ax` (an array of axes, where it has several panels) or on a new figure,
 returns that figure, and never shows it. `model` or `pca` is a fitted model, `data` and `columns`
 are as in its `fit`, and `level` is the probability inside each interval or band.
 """

@@ -29,6 +29,7 @@ SUITES = [
     "decisions",
     "mixtures",
     "experiments",
+    "changes",
     "wide",
     "calls",
     "files",

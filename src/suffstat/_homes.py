@@ -31,6 +31,7 @@ HOMES = {
     "StudentT": "distributions.student_t",
     "Trials": "summaries.trials",
     "Wishart": "distributions.wishart",
+    "change_points": "decide.segmentation",
     "compare": "decide.comparison",
     "experiment": "decide.experiments",
     "load": "models.core.saving",

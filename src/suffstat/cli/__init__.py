@@ -30,6 +30,7 @@ app = App(
 for command in commands.ALL:
     app.command(command)
 app.command("suffstat.cli.experiment_command:experiment")
+app.command("suffstat.cli.changes_command:changes")
 
 
 def _run(arguments: Sequence[str] | None) -> int:

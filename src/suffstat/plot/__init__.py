@@ -14,6 +14,7 @@ from suffstat.plot.natural import model
 from suffstat.plot.partitions import classes, clusters
 from suffstat.plot.principal import components, explained_variance, reconstructions, scores
 from suffstat.plot.regions import ellipses
+from suffstat.plot.segment_figure import segments
 from suffstat.plot.updating import learning
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "predictive",
     "reconstructions",
     "scores",
+    "segments",
 ]
 
 # Any figure may hold the user's names and keys, in any script.

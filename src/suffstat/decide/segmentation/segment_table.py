@@ -1,0 +1,92 @@
+"""The table of segments: where each lies, and what the model makes of its rows."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from suffstat._types import Array
+from suffstat.decide.segmentation.one_series import Cuts
+from suffstat.decide.segmentation.ordered_rows import OrderedRows
+from suffstat.io.times import DAY
+from suffstat.models.bayes_normal import BayesNormal
+from suffstat.models.core.conjugate import Conjugate
+from suffstat.models.core.result_frames import notes_column, numbers
+from suffstat.summaries.moments import Moments
+from suffstat.summaries.names import TRIALS
+
+_FEWEST_EFFECTIVE = 4.0  # However slow the noise, a segment is worth so many independent rows.
+
+
+def _estimates(
+    model: Conjugate[Any, Any, Any],
+    rows: OrderedRows,
+    segments: Array,
+    inflation: Array,
+    level: float,
+) -> dict[str, Array]:
+    """The model's own results, with each segment worth as many rows as it has independent ones."""
+    role, fitted = model.observations.totals, copy.copy(model)
+    if role is None:
+        moments = BayesNormal().fit(rows.values, by=segments).summary
+        n, raw = moments.n, moments.mean[:, 0]
+        sd = np.sqrt(moments.scatter[:, 0, 0] / np.where(n > 1, n - 1, np.nan))
+        fitted.fit(Moments.from_stats(n=n / inflation, mean=raw, sd=sd))
+        extra = {"sd": sd}
+    else:
+        given: Any = {role.word: rows.totals}
+        fitted.fit(fitted.fit(rows.values, by=segments, **given).summary.divided(inflation))
+        counts, totals = (np.bincount(segments, x) for x in (rows.values, rows.totals))
+        raw = counts / totals
+        extra = {"successes" if role == TRIALS else "events": counts, role.word: totals}
+    table = fitted.table(level)
+    found = {x: table[x].to_numpy() for x in ("mean", "lower", "upper", "dispersion") if x in table}
+    # Equal values have no interval, but they do have a mean.
+    return found | {"mean": np.where(np.isnan(found["mean"]), raw, found["mean"])} | extra
+
+
+def _slopes(rows: OrderedRows, segments: Array) -> Array:
+    """Of the least-squares line through each segment: in a day for dates, else in a unit of time."""
+    weights = np.ones(len(segments)) if rows.totals is None else rows.totals
+    sizes, in_days = np.bincount(segments, weights), rows.clock.kind not in ("integer", "number")
+
+    def centred(x: Array) -> Array:
+        return x - (np.bincount(segments, weights * x) / sizes)[segments]
+
+    times, values = centred(rows.times / (DAY if in_days else 1)), centred(rows.values / weights)
+    with np.errstate(all="ignore"):
+        along, across = (np.bincount(segments, weights * times * x) for x in (values, times))
+        return along / across
+
+
+def segment_columns(
+    model: Conjugate[Any, Any, Any], rows: OrderedRows, cuts: Cuts, level: float
+) -> dict[str, pl.Series]:
+    """`rows` are all usable, and the positions in `cuts` are among them."""
+    n = np.diff(cuts.first, append=len(rows.values))
+    segments, is_change = np.repeat(np.arange(len(n)), n), ~np.isnan(cuts.probability)
+    inflation = np.maximum(np.minimum(cuts.inflation, n / _FEWEST_EFFECTIVE), 1.0)
+    estimates = _estimates(model, rows, segments, inflation, level)
+    slopes = _slopes(rows, segments) if cuts.has_trend.any() else np.nan
+
+    def times(at: Array, where: Array | bool = True) -> pl.Series:
+        return rows.clock.times(np.where(where, rows.times[at], np.nan))
+
+    notes = [
+        (cuts.is_too_short, "too little data to look for a change"),
+        (np.isnan(estimates["lower"]), "all values are equal, so the spread is unknown"),
+    ]
+    return {
+        "start": times(cuts.first),
+        "end": times(cuts.first + n - 1),
+        "n": pl.Series(n),
+        **{name: numbers(estimates.pop(name)) for name in ("mean", "lower", "upper")},
+        "probability": numbers(cuts.probability),
+        "start_lower": times(cuts.earliest, is_change),
+        "start_upper": times(cuts.latest, is_change),
+        "slope": numbers(np.where(cuts.has_trend, slopes, np.nan)),
+        **{name: numbers(values) for name, values in estimates.items()},
+        "n_outliers": pl.Series(cuts.outliers),
+        "note": notes_column(notes, len(n)),
+    }

@@ -110,12 +110,15 @@ def segmented(
     empty = np.flatnonzero(np.diff(rows.bounds) == 0)
     starts, groups = np.append(starts, every.bounds[empty]), np.append(groups, empty)
     if len(empty):
-        order, fills = np.argsort(starts), {"n": 0, "n_outliers": 0, "note": "no usable rows"}
+        fills: dict[str, Any] = {"n": 0, "n_outliers": 0, "note": "no usable rows"}
+        order = np.argsort(starts)
         starts, groups = starts[order], groups[order]
         found = {x: y.extend_constant(fills.get(x), len(empty))[order] for x, y in found.items()}
     missing = np.diff(starts, append=len(every.values)) - found["n"].to_numpy()
     note = found.pop("note")
-    return Segmentation(rows, found | {"n_missing": pl.Series(missing), "note": note}, groups, level)
+    return Segmentation(
+        rows, found | {"n_missing": pl.Series(missing), "note": note}, groups, level
+    )
 
 
 @overload

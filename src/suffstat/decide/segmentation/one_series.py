@@ -38,7 +38,7 @@ def _whole(is_too_short: bool) -> Cuts:
 
 
 def _steps(times: Array) -> tuple[Array, float]:
-    """The time before each point in usual steps, and that step. A month is one, whatever its days."""
+    """The time before each point in usual steps, and that step. Months count as equal."""
     gaps = np.diff(times, prepend=times[0])
     step = float(np.partition(gaps[1:], len(gaps) // 2 - 1)[len(gaps) // 2 - 1])
     steps = np.minimum(gaps / step, _LONGEST_WAIT)
@@ -71,7 +71,7 @@ def _cleaned(points: Points, steps: Array, measure: Measure) -> tuple[Series, Ar
         sds = np.maximum(sds, floor**0.5)
     else:  # Ties show that the values are rounded, so that a run of them is no proof of calm.
         floor = max((1 - len(moves) / len(jumps)) / 12, 1e-6)
-        sds = np.where(sds > 0, sds, 0.5)
+        sds = np.maximum(sds, 0.5 * (len(moves) < 0.75 * len(jumps)) + floor**0.5)
     shortest = min(_SHORTEST, max(len(values) // 5, 2))
     kept = ~outliers(values, variances, sds, shortest - 1)
     if np.count_nonzero(kept) < 2 * shortest:
@@ -95,6 +95,12 @@ def _inflation(noise: Noise, lengths: Array) -> Array:
     return of_sum / within
 
 
+def _share_left(values: Array, with_seasons: Array) -> float:
+    """The share of the variance that is not the seasons', which do not make a mean less sure."""
+    left = float(values.var())
+    return left / (left + float((with_seasons - values).var()))
+
+
 def _placed(rates: Rates, values: Array, totals: Array, choices: Array) -> int:
     """Of the rows that may start the second of two segments, the likeliest."""
     counts, sizes = values.cumsum(), totals.cumsum()
@@ -113,6 +119,7 @@ def cut(
         return _whole(is_too_short=True)
     is_pooled = len(points.firsts) < len(of_times)
     steps, step = _steps(times[points.firsts])
+    with_seasons = points.values
     if local is not None or not is_pooled:
         seasons = _seasons(steps, step, None if local is None else local[points.firsts])
         points = points._replace(values=without_seasons(points.values, *seasons))
@@ -135,13 +142,14 @@ def cut(
     sizes = np.diff(points.firsts, append=len(values))[~kept]
     owners = np.searchsorted(first, points.firsts[~kept], side="right") - 1
     lengths = np.diff(changes.at, prepend=0, append=len(firsts))
+    share = 1.0 if points.values is with_seasons else _share_left(points.values, with_seasons)
     return Cuts(
         first,
         earliest,
         latest,
         np.concatenate([[np.nan], changes.probability]),
         np.bincount(owners, sizes, len(first)).astype(int),
-        _inflation(changes.noise, lengths),
+        1 + share * (_inflation(changes.noise, lengths) - 1),
         np.full(len(first), changes.noise.slope > 0),
         np.zeros(len(first), bool),
     )

@@ -12,7 +12,7 @@ from suffstat._types import Array
 from suffstat.errors import CellError, InputError
 from suffstat.io.batch import Batch
 from suffstat.io.passes import Source
-from suffstat.io.times import Clock, as_instants
+from suffstat.io.times import DAY, Clock, as_instants
 from suffstat.keys.codes import Codes
 from suffstat.keys.matching import align
 from suffstat.models.core.model import Model
@@ -31,6 +31,12 @@ class OrderedRows(NamedTuple):
     bounds: Array  # Where each group starts, and then the number of rows.
     keys: pl.DataFrame | None
     names: Names
+    is_timed: bool
+
+    @property
+    def slope_unit(self) -> float:
+        """The span of `times` over which a slope is given: a day, unless they are plain numbers."""
+        return 1.0 if self.clock.kind in ("integer", "number") else DAY
 
     def usable(self) -> tuple[OrderedRows, Array]:
         """The rows that have a value, a time, and any trials or exposure; and where they were."""
@@ -120,4 +126,6 @@ def ordered_rows(source: Source, model: Model[Any]) -> OrderedRows:
         instants, local = instants[order], local[order]
     ordered_totals = np.concatenate(totals)[order] if totals else None
     ordered = np.concatenate(values)[order]
-    return OrderedRows(ordered, ordered_totals, instants, local, clock, bounds, keys, source.names)
+    return OrderedRows(
+        ordered, ordered_totals, instants, local, clock, bounds, keys, source.names, bool(times)
+    )

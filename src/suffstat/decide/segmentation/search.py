@@ -98,7 +98,7 @@ def segment_sums(points: Array, edges: Array, bank: Bank) -> Array:
 @kernel
 def split_evidence(points: Array, bank: Bank, scale: Scale, shortest: int) -> Array:
     """The log evidence with a second segment from each point on; at 0, with none. Uses lane 0."""
-    n, lane = len(points), np.int64(0)
+    n, lane = len(points), min(len(points), 0)  # A literal 0 would compile each kernel again.
     found = np.zeros(n)
     begin(bank, lane, points[0, VALUE], points[0, VARIANCE])
     for now in range(1, n):

@@ -9,7 +9,6 @@ import polars as pl
 from suffstat._types import Array
 from suffstat.decide.segmentation.one_series import Cuts
 from suffstat.decide.segmentation.ordered_rows import OrderedRows
-from suffstat.io.times import DAY
 from suffstat.models.bayes_normal import BayesNormal
 from suffstat.models.core.conjugate import Conjugate
 from suffstat.models.core.result_frames import notes_column, numbers
@@ -47,14 +46,14 @@ def _estimates(
 
 
 def _slopes(rows: OrderedRows, segments: Array) -> Array:
-    """Of the least-squares line through each segment: in a day for dates, else in a unit of time."""
+    """Of the least-squares line through each segment."""
     weights = np.ones(len(segments)) if rows.totals is None else rows.totals
-    sizes, in_days = np.bincount(segments, weights), rows.clock.kind not in ("integer", "number")
+    sizes = np.bincount(segments, weights)
 
     def centred(x: Array) -> Array:
         return x - (np.bincount(segments, weights * x) / sizes)[segments]
 
-    times, values = centred(rows.times / (DAY if in_days else 1)), centred(rows.values / weights)
+    times, values = centred(rows.times / rows.slope_unit), centred(rows.values / weights)
     with np.errstate(all="ignore"):
         along, across = (np.bincount(segments, weights * times * x) for x in (values, times))
         return along / across

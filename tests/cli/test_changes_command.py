@@ -48,7 +48,9 @@ def test_it_prints_what_the_function_returns(run, line, model, options):
 
 
 def test_it_sums_up_and_draws(run, tmp_path):
-    status, out, err = run(*"changes data.csv --trials visits --by site --plot out.png".split())
+    status, out, err = run(
+        *["changes", "data.csv", "--trials", "visits", "--by", "site", "--plot", "out.png"]
+    )
     assert status == 0
     assert "1 change in 2 series." in out + err
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")

@@ -131,7 +131,7 @@ def segments(
 ) -> Figure:
     """A series with the segments of `change_points`. A change that is in doubt has its probability.
 
-    data, model, time, columns, by, level, trials, exposure: as in `change_points`.
+    data, model, time, columns, by, level, totals: as in `change_points`.
     ax: the axes to draw on; with groups, one for each, up to six.
     """
     return draw_segments(segmented(data, model, time, columns, by, level, totals), ax)

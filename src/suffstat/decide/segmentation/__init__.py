@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from suffstat._types import Array, Backend, Column, Data
-from suffstat.decide.segmentation.measures import Measure, Rates, Shares
+from suffstat.decide.segmentation.measures import Measure, RateMeasure, ShareMeasure
 from suffstat.decide.segmentation.one_series import Cuts, cut
 from suffstat.decide.segmentation.ordered_rows import OrderedRows, ordered_rows
 from suffstat.decide.segmentation.segment_table import segment_columns
@@ -57,7 +57,7 @@ def _measure(model: SeriesModel) -> Measure:
     if isinstance(model, BayesNormal):
         return Measure(1 / settings["precision"] if "precision" in settings else None)
     known = None if settings["dispersion"] == "auto" else settings["dispersion"]
-    return Rates(known) if isinstance(model, BayesPoisson) else Shares(known)
+    return RateMeasure(known) if isinstance(model, BayesPoisson) else ShareMeasure(known)
 
 
 def _cuts(rows: OrderedRows, measure: Measure, level: float) -> tuple[Cuts, Array]:
@@ -171,7 +171,7 @@ def change_points(
     by: the keys of groups, each of which is a series of its own.
     level: the probability inside the intervals of `mean` and of `start`.
     backend: "polars", "pandas" or "pyarrow".
-    trials, exposure: what lies behind each count.
+    totals: `trials=` or `exposure=`, for what lies behind each count.
 
     >>> change_points([5, 6, 4, 5, 6, 4, 15, 14, 16, 15, 14, 16])["start", "end", "mean"].rows()
     [(0, 5, 5.0), (6, 11, 15.0)]

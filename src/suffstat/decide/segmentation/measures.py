@@ -50,7 +50,7 @@ def _opens_pool(expected: Array, seen: Array) -> Array:
     return opens
 
 
-class Rates(Measure):
+class RateMeasure(Measure):
     """Counts with exposure. The square root of a Poisson count has a variance of about 1/4."""
 
     is_sampled = True
@@ -73,7 +73,7 @@ class Rates(Measure):
         return xlogy(counts, counts / sizes)
 
 
-class Shares(Rates):
+class ShareMeasure(RateMeasure):
     """Successes out of trials. The arcsine of the root of a share has a variance of 1/(4n + 2)."""
 
     def rare(self, values: Array, totals: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.decide.segmentation.kalman import LANES, Noise, Scale, log_evidence, new_bank
-from suffstat.decide.segmentation.search import segment_sums
+from suffstat.decide.segmentation.partitioning import segment_sums
 from suffstat.runtime.compiling import kernel
 
 # The prior's degrees of freedom, where each segment has its own variance and where they share one.

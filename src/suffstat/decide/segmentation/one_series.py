@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from suffstat._types import Array
+from suffstat.decide.segmentation.alternation import find_changes
 from suffstat.decide.segmentation.cleaning import local_sds, outliers, without_seasons
 from suffstat.decide.segmentation.kalman import Noise
-from suffstat.decide.segmentation.measures import Measure, Points, Rates
+from suffstat.decide.segmentation.measures import Measure, Points, RateMeasure
 from suffstat.decide.segmentation.noise_fit import Series
-from suffstat.decide.segmentation.selection import find_changes
 from suffstat.io.times import DAY
 
 _FEWEST_POINTS = 6
@@ -101,7 +101,7 @@ def _share_left(values: Array, with_seasons: Array) -> float:
     return left / (left + float((with_seasons - values).var()))
 
 
-def _placed(rates: Rates, values: Array, totals: Array, choices: Array) -> int:
+def _placed(rates: RateMeasure, values: Array, totals: Array, choices: Array) -> int:
     """Of the rows that may start the second of two segments, the likeliest."""
     counts, sizes = values.cumsum(), totals.cumsum()
     before = counts[choices - 1], sizes[choices - 1]
@@ -130,7 +130,7 @@ def cut(
     first, earliest, latest = (
         np.concatenate([[0], firsts[at]]) for at in (changes.at, changes.earliest, changes.latest)
     )
-    if is_pooled and isinstance(measure, Rates):  # The change may lie inside a pool of rows.
+    if is_pooled and isinstance(measure, RateMeasure):  # The change may lie inside a pool of rows.
         stops = np.append(first[1:], len(values))
         earliest[1:], latest[1:] = firsts[changes.earliest - 1] + 1, firsts[changes.latest + 1] - 1
         for k, at in enumerate(changes.at, 1):

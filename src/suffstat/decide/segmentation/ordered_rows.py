@@ -53,14 +53,14 @@ class OrderedRows(NamedTuple):
         ), at
 
 
-class _Part(NamedTuple):
+class _RowsRead(NamedTuple):
     values: Array
     totals: Array | None
     times: pl.Series | None
     keys: Codes | None
 
 
-def _part(model: Model[Any], batch: Batch) -> list[_Part]:
+def _part(model: Model[Any], batch: Batch) -> list[_RowsRead]:
     """As a list, since lists add. The arrays are copies: a stream may reuse its buffers."""
     checked = model.observations.summarise(batch)  # Refuses what the model itself would.
     if model.missing == "error" and np.any(checked.n_missing):
@@ -71,7 +71,7 @@ def _part(model: Model[Any], batch: Batch) -> list[_Part]:
     if times is not None:
         times = pl.Series(times.copy() if isinstance(times, np.ndarray) else times)
     keys = keys and Codes(keys.positions(), 0, keys.labels)
-    return [_Part(np.array(batch.values[:, 0], dtype=float), totals, times, keys)]
+    return [_RowsRead(np.array(batch.values[:, 0], dtype=float), totals, times, keys)]
 
 
 def _instants(columns: list[pl.Series]) -> tuple[Array, Array, Clock]:

@@ -10,7 +10,7 @@ from scipy.ndimage import correlate1d, maximum_filter1d
 from suffstat._types import Array
 from suffstat.decide.segmentation.kalman import VALUE, VARIANCE, Noise, Scale, new_bank
 from suffstat.decide.segmentation.noise_fit import OWN, SHARED, NoiseFit, Series, fit_noise
-from suffstat.decide.segmentation.search import best_starts, split_evidence
+from suffstat.decide.segmentation.partitioning import best_starts, split_evidence
 from suffstat.runtime.threads import run, serial
 
 _EVERY_POINT = 4000  # In a longer series the search tries only the likely points.
@@ -77,7 +77,7 @@ def _tail_weight(series: Series, edges: Array) -> float:
     return min(1 + max(excess - (24 / len(steps)) ** 0.5, 0.0), _HEAVIEST)
 
 
-class _Search:
+class _Alternation:
     def __init__(self, series: Series) -> None:
         self.series, self.n = series, len(series.points)
         self.may_start = _may_start(series.points[:, VALUE])
@@ -186,7 +186,7 @@ def _doubt(candidates: list[_Candidate], earliest: Array, latest: Array, caution
 
 def find_changes(series: Series, level: float) -> Changes:
     """Each change is then moved to its best place between its neighbours, and weighed there."""
-    search = _Search(series)
+    search = _Alternation(series)
     candidates = search.candidates()
     edges, (noise, scale, _) = candidates[0]
     bank, caution = new_bank(np.array([noise])), search.caution(scale.dof)

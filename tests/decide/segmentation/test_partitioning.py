@@ -6,7 +6,7 @@ from helpers import close
 from scipy import stats
 
 from suffstat.decide.segmentation.kalman import Noise, Scale, log_evidence, new_bank
-from suffstat.decide.segmentation.search import best_starts, segment_sums, split_evidence
+from suffstat.decide.segmentation.partitioning import best_starts, segment_sums, split_evidence
 
 SCALE = Scale(variance=1.3, dof=4.0, floor=0.0, level_cost=1.5)
 

@@ -11,17 +11,23 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError
 from suffstat.keys.codes import Codes
+from suffstat.runtime.compiling import frozen
 from suffstat.runtime.gaps import INFINITE
 from suffstat.runtime.limits import check_room
-from suffstat.runtime.threads import run, slices
+from suffstat.runtime.threads import run
 from suffstat.summaries.kernels.dispatch import chunks
-from suffstat.summaries.kernels.metric_sums import FIRST_COVARIATE, block_states
+from suffstat.summaries.kernels.metric_sums import (
+    FIRST_COVARIATE,
+    add_metric_states,
+    gather_metric_states,
+)
 from suffstat.summaries.kernels.states import MISSING, WEIGHT, state_size
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.summary import Addend, Summary
 
-_BLOCK_ROWS = 1 << 15  # A block's columns stay in the cache from one metric to the next.
-_WAITING_FLOATS = 1 << 18  # Blocks' summaries are added several at a time, which is cheaper.
+_ROWS_PER_GROUP = 4096  # In a block, whose columns stay in the cache from one metric to the next.
+_MOST_BLOCK_ROWS = 1 << 17
+_LEAST_TASK_ROWS = 1 << 16
 
 
 @cache
@@ -54,30 +60,24 @@ class MetricMoments(Summary):
     def gather(
         cls, values: Array, groups: Codes, metrics: Array, covariates: Array, caps: Array
     ) -> Self:
-        """From a batch. `metrics`, `covariates` and `caps` are as in `block_states`."""
+        """From a batch. `metrics`, `covariates` and `caps` are as its kernel takes them."""
         dim, count = FIRST_COVARIATE + 2 * len(covariates), len(groups.labels)
         shape, places = (count, len(metrics), _size(dim)), np.arange(count)
         floats = count * len(metrics) * _size(dim)
         check_room(floats, f"a summary of {count:,} groups and {len(covariates)} covariates", 12)
-        step = max(_BLOCK_ROWS, min(floats, 8 * _BLOCK_ROWS))
+        block = min(_ROWS_PER_GROUP * count, _MOST_BLOCK_ROWS)
 
-        def of_block(rows: slice) -> Addend:
-            states, block, ids = np.zeros(shape), values[rows], groups.ids[rows]
-            if not block_states(block, ids, groups.low, metrics, covariates, caps, states):
-                row, column = np.argwhere(np.isinf(block))[0]
+        def of_rows(rows: slice) -> Addend:
+            states, span = np.zeros(shape), (rows.start, rows.stop, block)
+            if not gather_metric_states(
+                values, groups.ids, groups.low, span, metrics, covariates, caps, states
+            ):
+                row, column = np.argwhere(np.isinf(values[rows]))[0]
                 raise CellError(INFINITE, rows.start + int(row), int(column))
             return Addend(cls(states.reshape(count, -1), None, dim), places)
 
-        def of_task(rows: slice) -> list[Addend]:
-            waiting: list[Addend] = []
-            for block in slices(rows.stop, step, rows.start):
-                if len(waiting) * floats > _WAITING_FLOATS:
-                    waiting = [Addend(cls._sum(waiting, count), places)]
-                waiting.append(of_block(block))
-            return waiting
-
-        found = run(of_task, chunks(len(values), 2 * step, max(floats, _WAITING_FLOATS)))
-        return cls._sum([addend for addends in found for addend in addends], count)
+        tasks = chunks(len(values), max(block, _LEAST_TASK_ROWS), floats)
+        return cls._sum(run(of_rows, tasks), count)
 
     @property
     def _by_metric(self) -> Array:
@@ -105,29 +105,15 @@ class MetricMoments(Summary):
 
     @classmethod
     def _sum(cls, addends: Sequence[Addend], groups: int) -> Self:
-        """About a mean that lies δ below its own, a part's third moment is (Pébay)
-
-        Tᵢⱼₖ + δᵢ Sⱼₖ + δⱼ Sᵢₖ + δₖ Sᵢⱼ + n δᵢ δⱼ δₖ.
-        """
-        dim, metrics = addends[0].summary.dim, addends[0].summary._by_metric.shape[-2]
-        first_two, (i, j, k) = state_size(dim), _triples(dim)
-        states = np.concatenate([x.summary._state.reshape(-1, _size(dim)) for x in addends])
-        places = np.concatenate([x.places for x in addends])
-        places = (places[:, None] * metrics + np.arange(metrics)).ravel()
-        parts = Moments(states[:, :first_two].copy())
-        total = Moments.total([Addend(parts, places)], groups * metrics)
-        whole, scatter = total[places], parts.scatter
-        shift = parts.mean_minus(whole.origin) - whole.mean_minus(whole.origin)
-        shift[parts.n == 0] = 0.0
-        with np.errstate(all="ignore"):
-            third = states[:, first_two + 1 :]
-            third += shift[:, i] * (scatter[:, j, k] + parts.n[:, None] * shift[:, j] * shift[:, k])
-            third += shift[:, j] * scatter[:, i, k] + shift[:, k] * scatter[:, i, j]
-            rest = np.zeros((groups * metrics, _size(dim) - first_two))
-            np.add.at(rest, places, states[:, first_two:])
-        if not np.isfinite(rest).all():
+        first = addends[0].summary
+        dim, shape = first.dim, first._by_metric.shape[-2:]
+        totals = np.zeros((groups, *shape))
+        for addend in addends:
+            parts = np.ascontiguousarray(addend.summary._state).reshape(-1, *shape)
+            add_metric_states(totals, frozen(addend.places.astype(np.intp)), frozen(parts), dim)
+        if not np.isfinite(totals).all():
             raise InputError("the values' cubes overflow float64; rescale them to below about 1e95")
-        return cls(np.hstack([total._state, rest]).reshape(groups, -1), None, dim)
+        return cls(totals.reshape(groups, -1), None, dim)
 
     def _fade(self, state: Array, factor: float) -> None:
         raise InputError("an experiment's rows cannot be discounted")

@@ -9,7 +9,7 @@ import numpy as np
 
 from suffstat._types import Array, Backend, Data, Notes
 from suffstat.decide.experiments.caps import with_caps
-from suffstat.decide.experiments.metric_results import Metric, metric_columns
+from suffstat.decide.experiments.metric_results import MetricPlan, metric_columns
 from suffstat.decide.experiments.metrics import Measures, columns_of
 from suffstat.decide.experiments.split import Split, check_split
 from suffstat.decide.segments import Layout
@@ -166,7 +166,7 @@ def experiment(
     caps = measures.caps_by_column(header)
     for position, name in enumerate(measures.metrics):
         parts = columns_of(name, header)
-        metric = Metric(position, len(parts) > 1, directions[position])
+        metric = MetricPlan(position, len(parts) > 1, directions[position])
         columns, notes = metric_columns(keyed.summary, metric, layout, measures.covariates, level)
         notes.insert(0, (is_mismatched, "the split does not match the plan"))
         is_yes_or_no = keyed.summary.is_yes_or_no(position) and not metric.is_ratio

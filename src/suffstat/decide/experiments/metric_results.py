@@ -21,7 +21,7 @@ from suffstat.summaries.names import Name
 _JEFFREYS = 0.5  # A uniform prior would favour a small arm wherever successes are rare.
 
 
-class Metric(NamedTuple):
+class MetricPlan(NamedTuple):
     """One of the metrics of a summary, and how to judge it."""
 
     position: int
@@ -71,7 +71,7 @@ def _narrowing(adjusted: Estimates, plain: Estimates, layout: Layout) -> Array:
 @quietly
 def metric_columns(
     summary: MetricMoments,
-    metric: Metric,
+    metric: MetricPlan,
     layout: Layout,
     covariates: Sequence[Name],
     level: float,

@@ -1,4 +1,4 @@
-"""The first three moments of each metric with its covariates, for one block of rows.
+"""The first three moments of each metric with its covariates, and how they add.
 
 A metric's variables are its value, its denominator (1 if it has none), the covariates with 0 in
 their gaps, and for each covariate a mark that is 1 in its gaps. Its state is that of `states`, then
@@ -9,10 +9,11 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.runtime.compiling import inlined, kernel, summing_kernel
-from suffstat.summaries.kernels.states import MISSING, ORIGIN, WEIGHT, offsets, two_sum
+from suffstat.summaries.kernels.states import MISSING, ORIGIN, WEIGHT, blend, offsets, two_sum
 
 VALUE, DENOMINATOR, FIRST_COVARIATE = range(3)
 NO_COLUMN = -1
+_FEW_GROUPS = 3  # A pass for each of so few is quicker than a counting sort.
 
 
 @summing_kernel
@@ -95,12 +96,19 @@ def _write_products(deviations: Array, n: int, varies: Array, scatter: Array, th
 @kernel
 def _by_group(ids: Array, low: int, groups: int) -> tuple[Array, Array]:
     """The rows in order of their groups, and where each group starts among them."""
-    starts = np.zeros(groups + 2, np.uint32)
+    starts, order = np.zeros(groups + 2, np.uint32), np.empty(len(ids) + 1, np.uint32)
+    if groups <= _FEW_GROUPS:
+        count = np.uint64(0)
+        for g in range(groups):
+            for i in range(len(ids)):
+                order[count] = i
+                count += np.uint64(ids[i] - low == g)
+            starts[g + 1] = count
+        return order, starts
     for i in range(len(ids)):
         starts[np.uint64(ids[i] - low + 2)] += 1
     for g in range(groups):
         starts[g + 2] += starts[g + 1]
-    order = np.empty(len(ids), np.uint32)
     for i in range(len(ids)):
         slot = np.uint64(ids[i] - low + 1)
         order[starts[slot]] = i
@@ -125,63 +133,142 @@ def _mark_gaps(values: Array, marks: Array) -> None:
 
 
 @kernel
-def block_states(
+def _add(total: Array, part: Array, steps: Array) -> None:
+    """Parts of a and b rows, whose means lie δ apart, have the third moment (Pébay)
+
+    Tᵃ + Tᵇ + δᵢ δⱼ δₖ ab(a − b)/n² + the three terms like δᵢ (a Sᵇⱼₖ − b Sᵃⱼₖ)/n.
+    """
+    dim, a, b = len(steps), total[WEIGHT], part[WEIGHT]
+    at_remainder, at_scatter = offsets(dim)
+    at_others = at_scatter + dim * dim
+    total[MISSING] += part[MISSING]
+    if a == 0 or b == 0:
+        for j in range(WEIGHT, len(total) if b else 0):
+            total[j] = part[j]
+        return
+    share, kept = b / (a + b), a / (a + b)
+    total[WEIGHT] += b
+    total[at_others] += part[at_others]
+    for j in range(dim):
+        at, rest = ORIGIN + j, at_remainder + j
+        total[at], total[rest], steps[j] = blend(
+            total[at], total[rest], part[at], part[rest], share, kept
+        )
+    at = at_others + 1
+    for i in range(dim):
+        for j in range(i + 1):
+            for k in range(j + 1):
+                ij, ik, jk = (
+                    at_scatter + i * dim + j,
+                    at_scatter + i * dim + k,
+                    at_scatter + j * dim + k,
+                )
+                total[at] += (
+                    part[at]
+                    + steps[i] * steps[j] * steps[k] * a * share * (kept - share)
+                    + steps[i] * (kept * part[jk] - share * total[jk])
+                    + steps[j] * (kept * part[ik] - share * total[ik])
+                    + steps[k] * (kept * part[ij] - share * total[ij])
+                )
+                at += 1
+    for j in range(dim):
+        for k in range(dim):
+            at = at_scatter + j * dim + k
+            total[at] += part[at] + steps[j] * steps[k] * a * share
+
+
+@kernel
+def add_metric_states(totals: Array, places: Array, parts: Array, dim: int) -> None:
+    """Add parts[i], of shape (metrics, size), to totals[places[i]]."""
+    steps = np.empty(dim)
+    for i in range(len(parts)):
+        for m in range(parts.shape[1]):
+            _add(totals[places[i], m], parts[i, m], steps)
+
+
+@kernel
+def _add_rows(
     values: Array,
-    ids: Array,
-    low: int,
+    everyone: Array,
     metrics: Array,
     covariates: Array,
     caps: Array,
-    states: Array,
+    work: Array,
+    totals: Array,
 ) -> bool:
-    """Fill the zeroed `states` (groups, metrics, size). False if a value is infinite.
-
-    `metrics` has the columns of each value and denominator, and `caps` a cap for each column.
-    """
-    count = len(covariates)
-    dim, (order, starts) = FIRST_COVARIATE + 2 * count, _by_group(ids, low, len(states))
+    """Add the rows `everyone` to one group's `totals`. False if a value is infinite."""
+    count, dim = len(covariates), len(work)
     at_remainder, at_scatter = offsets(dim)
     at_others = at_scatter + dim * dim
-    work = np.empty((dim, len(values)))
     origins, remainders, varies = np.empty(dim), np.empty(dim), np.empty(dim, np.bool_)
-    for g in range(len(states)):
-        everyone = order[starts[g] : starts[g + 1]]
-        covariates_loaded = False  # Metrics without gaps share them.
-        for m in range(len(metrics) if len(everyone) else 0):
-            rows, state = everyone, states[g, m]
-            value, denominator = metrics[m, VALUE], metrics[m, DENOMINATOR]
-            is_ratio = denominator != NO_COLUMN
-            while True:
-                gaps, infinite, others = _load(values[:, value], rows, caps[value], work[VALUE])
-                if is_ratio:
-                    more = _load(values[:, denominator], rows, caps[denominator], work[DENOMINATOR])
-                    gaps, infinite = gaps + more[0], infinite + more[1]
-                if infinite:
-                    return False
-                if not gaps:
-                    break
-                rows = _without_gaps(rows, work[VALUE], work[DENOMINATOR if is_ratio else VALUE])
-            n = len(rows)
-            state[MISSING], state[WEIGHT], state[at_others] = len(everyone) - n, n, others
-            if n == 0:
-                continue
-            origins[VALUE], remainders[VALUE], varies[VALUE] = _centre(work[VALUE, :n])
-            origins[DENOMINATOR], remainders[DENOMINATOR], varies[DENOMINATOR] = (
-                _centre(work[DENOMINATOR, :n]) if is_ratio else (1.0, 0.0, False)
+    steps, covariates_loaded = np.empty(dim), False  # Metrics without gaps share them.
+    for m in range(len(metrics)):
+        rows, value, denominator = everyone, metrics[m, VALUE], metrics[m, DENOMINATOR]
+        is_ratio = denominator != NO_COLUMN
+        while True:
+            gaps, infinite, others = _load(values[:, value], rows, caps[value], work[VALUE])
+            if is_ratio:
+                more = _load(values[:, denominator], rows, caps[denominator], work[DENOMINATOR])
+                gaps, infinite = gaps + more[0], infinite + more[1]
+            if infinite:
+                return False
+            if not gaps:
+                break
+            rows = _without_gaps(rows, work[VALUE], work[DENOMINATOR if is_ratio else VALUE])
+        n = len(rows)
+        totals[m, MISSING] += len(everyone) - n
+        if n == 0:
+            continue
+        origins[VALUE], remainders[VALUE], varies[VALUE] = _centre(work[VALUE, :n])
+        origins[DENOMINATOR], remainders[DENOMINATOR], varies[DENOMINATOR] = (
+            _centre(work[DENOMINATOR, :n]) if is_ratio else (1.0, 0.0, False)
+        )
+        for c in range(0 if covariates_loaded and n == len(everyone) else count):
+            j, mark, column = FIRST_COVARIATE + c, FIRST_COVARIATE + count + c, covariates[c]
+            gaps, infinite, _ = _load(values[:, column], rows, caps[column], work[j])
+            if infinite:
+                return False
+            if gaps:
+                _mark_gaps(work[j, :n], work[mark])
+            origins[j], remainders[j], varies[j] = _centre(work[j, :n])
+            origins[mark], remainders[mark], varies[mark] = (
+                _centre(work[mark, :n]) if gaps else (0.0, 0.0, False)
             )
-            for c in range(0 if covariates_loaded and n == len(everyone) else count):
-                j, mark, column = FIRST_COVARIATE + c, FIRST_COVARIATE + count + c, covariates[c]
-                gaps, infinite, _ = _load(values[:, column], rows, caps[column], work[j])
-                if infinite:
-                    return False
-                if gaps:
-                    _mark_gaps(work[j, :n], work[mark])
-                origins[j], remainders[j], varies[j] = _centre(work[j, :n])
-                origins[mark], remainders[mark], varies[mark] = (
-                    _centre(work[mark, :n]) if gaps else (0.0, 0.0, False)
-                )
-            covariates_loaded = n == len(everyone)
-            for j in range(dim):
-                state[ORIGIN + j], state[at_remainder + j] = origins[j], remainders[j]
-            _write_products(work, n, varies, state[at_scatter:], state[at_others + 1 :])
+        covariates_loaded = n == len(everyone)
+        state = np.zeros(totals.shape[1])
+        state[WEIGHT], state[at_others] = n, others
+        for j in range(dim):
+            state[ORIGIN + j], state[at_remainder + j] = origins[j], remainders[j]
+        _write_products(work, n, varies, state[at_scatter:], state[at_others + 1 :])
+        _add(totals[m], state, steps)
+    return True
+
+
+@kernel
+def gather_metric_states(
+    values: Array,
+    ids: Array,
+    low: int,
+    rows: tuple[int, int, int],
+    metrics: Array,
+    covariates: Array,
+    caps: Array,
+    totals: Array,
+) -> bool:
+    """Add to `totals` (groups, metrics, size). False if a value is infinite.
+
+    `rows` is a start, a stop, and how many to take at a time. `metrics` has the columns of each
+    value and denominator, and `caps` a cap for each column.
+    """
+    start, stop, step = rows
+    work = np.empty((FIRST_COVARIATE + 2 * len(covariates), min(step, stop - start)))
+    for first in range(start, stop, step):
+        order, starts = _by_group(ids[first : min(first + step, stop)], low, len(totals))
+        order += np.uint32(first)
+        for g in range(len(totals)):
+            members = order[starts[g] : starts[g + 1]]
+            if len(members) and not _add_rows(
+                values, members, metrics, covariates, caps, work, totals[g]
+            ):
+                return False
     return True

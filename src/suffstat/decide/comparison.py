@@ -40,8 +40,6 @@ def _contrasts(arms: Arms, control: int, level: float, has_lift: bool) -> Array:
                 arms.panels, (arm, control), area, arms.axis, arms.origin, is_ratio, guess, width
             )
 
-        if arm == control:
-            return [np.nan] * 5
         pair = [arm, control]
         gap, spread = arms.centres[arm] - arms.centres[control], np.hypot(*arms.spreads[pair])
         differences = [quantile(area, False, gap, spread) for area in (tail, 1 - tail)]
@@ -58,7 +56,8 @@ def _contrasts(arms: Arms, control: int, level: float, has_lift: bool) -> Array:
         width = np.hypot(*(arms.spreads / arms.centres)[pair])
         return differences + [np.expm1(quantile(area, True, guess, width)) for area in areas]
 
-    return np.array(run(of_arm, range(len(arms.centres)))).T
+    others = [arm for arm in range(len(arms.centres)) if arm != control]
+    return np.insert(np.array(run(of_arm, others)), control, np.nan, axis=0).T
 
 
 @quietly

@@ -1,6 +1,6 @@
 """The summary of an experiment: three centred moments of each metric with its covariates."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations_with_replacement
 from math import comb
@@ -14,20 +14,23 @@ from suffstat.keys.codes import Codes
 from suffstat.runtime.compiling import frozen
 from suffstat.runtime.gaps import INFINITE
 from suffstat.runtime.limits import check_room
-from suffstat.runtime.threads import run
+from suffstat.runtime.threads import run, slices
 from suffstat.summaries.kernels.dispatch import chunks
+from suffstat.summaries.kernels.group_runs import runs_by_group, take_rows
 from suffstat.summaries.kernels.metric_sums import (
     FIRST_COVARIATE,
     add_metric_states,
-    gather_metric_states,
+    add_runs,
 )
 from suffstat.summaries.kernels.states import MISSING, WEIGHT, state_size
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.summary import Addend, Summary
 
-_ROWS_PER_GROUP = 4096  # In a block, whose columns stay in the cache from one metric to the next.
-_MOST_BLOCK_ROWS = 1 << 17
-_LEAST_TASK_ROWS = 1 << 16
+_RUN = 4096  # Rows of one group, which stay in the cache from one metric to the next.
+_LEAST_RUN = 256  # A shorter run costs more to add to its total than to sum.
+_STEP_ROWS = 1 << 18  # Read at a time, which is enough to hide the cost of asking for them.
+_MOST_CELLS = 1 << 21
+_LEAST_TASK_ROWS = 1 << 17
 
 
 @cache
@@ -58,26 +61,35 @@ class MetricMoments(Summary):
 
     @classmethod
     def gather(
-        cls, values: Array, groups: Codes, metrics: Array, covariates: Array, caps: Array
+        cls,
+        read_column: Callable[[int, slice], Array],
+        groups: Codes,
+        metrics: Array,
+        covariates: Array,
+        caps: Array,
     ) -> Self:
-        """From a batch. `metrics`, `covariates` and `caps` are as its kernel takes them."""
+        """read_column(j, rows) gives numbers of any type. The rest are as `add_runs` takes them."""
         dim, count = FIRST_COVARIATE + 2 * len(covariates), len(groups.labels)
         shape, places = (count, len(metrics), _size(dim)), np.arange(count)
         floats = count * len(metrics) * _size(dim)
         check_room(floats, f"a summary of {count:,} groups and {len(covariates)} covariates", 12)
-        block = min(_ROWS_PER_GROUP * count, _MOST_BLOCK_ROWS)
+        step = min(max(_STEP_ROWS, _LEAST_RUN * count), max(_MOST_CELLS // len(caps), 1 << 12))
 
         def of_rows(rows: slice) -> Addend:
-            states, span = np.zeros(shape), (rows.start, rows.stop, block)
-            if not gather_metric_states(
-                values, groups.ids, groups.low, span, metrics, covariates, caps, states
-            ):
-                row, column = np.argwhere(np.isinf(values[rows]))[0]
-                raise CellError(INFINITE, rows.start + int(row), int(column))
+            states, by_group = (
+                np.zeros(shape),
+                np.empty((len(caps), min(step, rows.stop - rows.start))),
+            )
+            for some in slices(rows.stop, step, rows.start):
+                order, edges = runs_by_group(groups.ids[some], groups.low, count, _RUN * count)
+                for j, out in enumerate(by_group):
+                    take_rows(frozen(read_column(j, some)), order, out)
+                if not add_runs(by_group, edges, metrics, covariates, caps, states):
+                    at, column = np.argwhere(np.isinf(by_group[:, : len(order)].T))[0]
+                    raise CellError(INFINITE, some.start + int(order[at]), int(column))
             return Addend(cls(states.reshape(count, -1), None, dim), places)
 
-        tasks = chunks(len(values), max(block, _LEAST_TASK_ROWS), floats)
-        return cls._sum(run(of_rows, tasks), count)
+        return cls._sum(run(of_rows, chunks(len(groups.ids), _LEAST_TASK_ROWS, floats)), count)
 
     @property
     def _by_metric(self) -> Array:

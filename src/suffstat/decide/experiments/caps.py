@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.decide.experiments.metrics import Measures
+from suffstat.decide.experiments.metrics import Measures, read_column
 from suffstat.errors import InputError
 from suffstat.io.batch import Batch
 from suffstat.io.passes import Source
@@ -62,10 +62,9 @@ def _tails(measures: Measures, most: int, batch: Batch) -> _Tails:
     header, tails = batch.names.columns or (), _Tails()
     for name, number in measures.caps_by_column(header).items():
         if _is_quantile(number):
-            column = batch.values[:, header.index(name)]
-            tails[name] = _Largest.of(column[:0], most)
-            for rows in slices(len(column), _BLOCK_ROWS):
-                tails[name] += _Largest.of(column[rows], most)
+            tails[name] = _Largest.of(np.empty(0), most)
+            for rows in slices(batch.n_rows, _BLOCK_ROWS):
+                tails[name] += _Largest.of(read_column(batch, header.index(name), rows), most)
     return tails
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from suffstat._types import Array
 from suffstat.decide.segments import MOST_GROUPS
-from suffstat.errors import InputError, listing
+from suffstat.errors import CellError, InputError, listing
 from suffstat.io.batch import Batch
 from suffstat.io.request import Request
 from suffstat.summaries.kernels.metric_sums import NO_COLUMN, VALUE
@@ -35,6 +37,16 @@ def columns_of(metric: Name, header: Sequence[Name]) -> tuple[Name, ...]:
         readings = " or ".join(f"{above!r} over {below!r}" for above, below in ratios)
         raise InputError(f"{text!r} could be {readings}; rename one of these columns")
     return ratios[0]
+
+
+def read_column(batch: Batch, position: int, rows: slice) -> Array:
+    """Some of a batch's rows of one column, not copied where the source holds them as numbers."""
+    assert batch.table is not None
+    first = batch.rows.start
+    try:
+        return batch.table[first + rows.start : first + rows.stop, position : position + 1][:, 0]
+    except CellError as error:
+        raise CellError(error.problem, error.row - first, position) from None
 
 
 class MetricRequest(Request):
@@ -85,7 +97,9 @@ class Measures(NamedTuple):
     def request(self, keys: Sequence[Name]) -> MetricRequest:
         """For rows of these measures, grouped by `keys`."""
         wanted = [*self.metrics, *self.covariates]
-        return MetricRequest("rows", wanted, {BY: list(keys)}, on_host=True, mixed=True)
+        return MetricRequest(
+            "rows", wanted, {BY: list(keys)}, on_host=True, mixed=True, converts=False
+        )
 
     def caps_by_column(self, header: Sequence[Name]) -> dict[Name, float]:
         """The cap of a ratio serves both of its columns."""
@@ -122,4 +136,4 @@ class Measures(NamedTuple):
             )
         given = self.caps_by_column(header)
         caps = np.array([given.get(name, np.inf) for name in header])
-        return MetricMoments.gather(batch.values, keys, metrics, covariates, caps)
+        return MetricMoments.gather(partial(read_column, batch), keys, metrics, covariates, caps)

@@ -9,11 +9,11 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.runtime.compiling import inlined, kernel, summing_kernel
+from suffstat.summaries.kernels.group_runs import take_rows
 from suffstat.summaries.kernels.states import MISSING, ORIGIN, WEIGHT, blend, offsets, two_sum
 
 VALUE, DENOMINATOR, FIRST_COVARIATE = range(3)
 NO_COLUMN = -1
-_FEW_GROUPS = 3  # A pass for each of so few is quicker than a counting sort.
 
 
 @summing_kernel
@@ -47,18 +47,16 @@ def _triple_product(first: Array, second: Array, third: Array) -> float:
 
 
 @kernel
-def _load(column: Array, rows: Array, cap: float, out: Array) -> tuple[int, int, int]:
+def _load(column: Array, cap: float, out: Array) -> tuple[int, int, int]:
     """Copy the capped values. Returns how many are gaps, infinite, and other than 0 or 1."""
-    for i in range(len(rows)):
-        out[i] = column[rows[i]]
     gaps = infinite = others = 0
-    for i in range(len(rows)):
-        value = out[i]
+    for i in range(len(column)):
+        value = column[i]
         gaps += value != value
         infinite += abs(value) == np.inf
         value = out[i] = cap if value > cap else value
         others += (value != 0) & (value != 1)
-    return gaps, infinite, others
+    return gaps, infinite, others - gaps
 
 
 @kernel
@@ -94,33 +92,10 @@ def _write_products(deviations: Array, n: int, varies: Array, scatter: Array, th
 
 
 @kernel
-def _by_group(ids: Array, low: int, groups: int) -> tuple[Array, Array]:
-    """The rows in order of their groups, and where each group starts among them."""
-    starts, order = np.zeros(groups + 2, np.uint32), np.empty(len(ids) + 1, np.uint32)
-    if groups <= _FEW_GROUPS:
-        count = np.uint64(0)
-        for g in range(groups):
-            for i in range(len(ids)):
-                order[count] = i
-                count += np.uint64(ids[i] - low == g)
-            starts[g + 1] = count
-        return order, starts
-    for i in range(len(ids)):
-        starts[np.uint64(ids[i] - low + 2)] += 1
-    for g in range(groups):
-        starts[g + 2] += starts[g + 1]
-    for i in range(len(ids)):
-        slot = np.uint64(ids[i] - low + 1)
-        order[starts[slot]] = i
-        starts[slot] += 1
-    return order, starts
-
-
-@kernel
-def _without_gaps(rows: Array, values: Array, denominators: Array) -> Array:
-    kept, count = np.empty(len(rows), np.uint32), 0
-    for i in range(len(rows)):
-        kept[count] = rows[i]
+def _complete_rows(values: Array, denominators: Array) -> Array:
+    kept, count = np.empty(len(values), np.uint32), 0
+    for i in range(len(values)):
+        kept[count] = i
         count += (values[i] == values[i]) & (denominators[i] == denominators[i])
     return kept[:count]
 
@@ -188,54 +163,56 @@ def add_metric_states(totals: Array, places: Array, parts: Array, dim: int) -> N
 
 @kernel
 def _add_rows(
-    values: Array,
-    everyone: Array,
+    columns: Array,
+    rows: tuple[int, int],
     metrics: Array,
     covariates: Array,
     caps: Array,
     work: Array,
     totals: Array,
 ) -> bool:
-    """Add the rows `everyone` to one group's `totals`. False if a value is infinite."""
-    count, dim = len(covariates), len(work)
+    """Add the `rows`, a start and a stop, to one group's `totals`. False if one is infinite."""
+    (start, stop), count, dim = rows, len(covariates), len(work)
     at_remainder, at_scatter = offsets(dim)
-    at_others = at_scatter + dim * dim
+    at_others, size = at_scatter + dim * dim, stop - start
     origins, remainders, varies = np.empty(dim), np.empty(dim), np.empty(dim, np.bool_)
-    steps, covariates_loaded = np.empty(dim), False  # Metrics without gaps share them.
+    state, steps, kept = np.empty(totals.shape[1]), np.empty(dim), np.empty(0, np.uint32)
+    covariates_loaded = False  # Metrics without gaps share them.
     for m in range(len(metrics)):
-        rows, value, denominator = everyone, metrics[m, VALUE], metrics[m, DENOMINATOR]
-        is_ratio = denominator != NO_COLUMN
-        while True:
-            gaps, infinite, others = _load(values[:, value], rows, caps[value], work[VALUE])
-            if is_ratio:
-                more = _load(values[:, denominator], rows, caps[denominator], work[DENOMINATOR])
-                gaps, infinite = gaps + more[0], infinite + more[1]
-            if infinite:
-                return False
-            if not gaps:
-                break
-            rows = _without_gaps(rows, work[VALUE], work[DENOMINATOR if is_ratio else VALUE])
-        n = len(rows)
-        totals[m, MISSING] += len(everyone) - n
+        value, denominator, n = metrics[m, VALUE], metrics[m, DENOMINATOR], size
+        last = VALUE if denominator == NO_COLUMN else DENOMINATOR
+        gaps, infinite, others = _load(columns[value, start:stop], caps[value], work[VALUE])
+        if last == DENOMINATOR:
+            more = _load(columns[denominator, start:stop], caps[denominator], work[DENOMINATOR])
+            gaps, infinite = gaps + more[0], infinite + more[1]
+        if infinite:
+            return False
+        if gaps:
+            kept = _complete_rows(work[VALUE, :size], work[last, :size])
+            n = len(kept)
+        totals[m, MISSING] += size - n
         if n == 0:
             continue
-        origins[VALUE], remainders[VALUE], varies[VALUE] = _centre(work[VALUE, :n])
-        origins[DENOMINATOR], remainders[DENOMINATOR], varies[DENOMINATOR] = (
-            _centre(work[DENOMINATOR, :n]) if is_ratio else (1.0, 0.0, False)
-        )
-        for c in range(0 if covariates_loaded and n == len(everyone) else count):
+        origins[DENOMINATOR], remainders[DENOMINATOR], varies[DENOMINATOR] = 1.0, 0.0, False
+        for j in range(last + 1):
+            if n < size:
+                take_rows(work[j], kept, work[j])
+            origins[j], remainders[j], varies[j] = _centre(work[j, :n])
+        for c in range(0 if covariates_loaded and n == size else count):
             j, mark, column = FIRST_COVARIATE + c, FIRST_COVARIATE + count + c, covariates[c]
-            gaps, infinite, _ = _load(values[:, column], rows, caps[column], work[j])
+            gaps, infinite, _ = _load(columns[column, start:stop], caps[column], work[j])
             if infinite:
                 return False
+            if n < size:
+                take_rows(work[j], kept, work[j])
             if gaps:
                 _mark_gaps(work[j, :n], work[mark])
             origins[j], remainders[j], varies[j] = _centre(work[j, :n])
             origins[mark], remainders[mark], varies[mark] = (
                 _centre(work[mark, :n]) if gaps else (0.0, 0.0, False)
             )
-        covariates_loaded = n == len(everyone)
-        state = np.zeros(totals.shape[1])
+        covariates_loaded = n == size
+        state.fill(0.0)
         state[WEIGHT], state[at_others] = n, others
         for j in range(dim):
             state[ORIGIN + j], state[at_remainder + j] = origins[j], remainders[j]
@@ -245,30 +222,22 @@ def _add_rows(
 
 
 @kernel
-def gather_metric_states(
-    values: Array,
-    ids: Array,
-    low: int,
-    rows: tuple[int, int, int],
-    metrics: Array,
-    covariates: Array,
-    caps: Array,
-    totals: Array,
+def add_runs(
+    columns: Array, edges: Array, metrics: Array, covariates: Array, caps: Array, totals: Array
 ) -> bool:
-    """Add to `totals` (groups, metrics, size). False if a value is infinite.
+    """Add `columns` (d, n), in the order and with the `edges` that `runs_by_group` gave.
 
-    `rows` is a start, a stop, and how many to take at a time. `metrics` has the columns of each
-    value and denominator, and `caps` a cap for each column.
+    `metrics` has the columns of each value and denominator, and `caps` a cap for each column.
+    `totals` is (groups, metrics, size). False if a value is infinite.
     """
-    start, stop, step = rows
-    work = np.empty((FIRST_COVARIATE + 2 * len(covariates), min(step, stop - start)))
-    for first in range(start, stop, step):
-        order, starts = _by_group(ids[first : min(first + step, stop)], low, len(totals))
-        order += np.uint32(first)
-        for g in range(len(totals)):
-            members = order[starts[g] : starts[g + 1]]
-            if len(members) and not _add_rows(
-                values, members, metrics, covariates, caps, work, totals[g]
-            ):
-                return False
+    longest = 0
+    for run in range(len(edges) - 1):
+        longest = max(longest, edges[run + 1] - edges[run])
+    work = np.empty((FIRST_COVARIATE + 2 * len(covariates), longest))
+    for run in range(len(edges) - 1):
+        rows, total = (edges[run], edges[run + 1]), totals[run % len(totals)]
+        if rows[0] < rows[1] and not _add_rows(
+            columns, rows, metrics, covariates, caps, work, total
+        ):
+            return False
     return True

@@ -90,9 +90,10 @@ def _following(items: Iterable[Any], request: Request, read: Reader) -> Iterator
 
 def _of_files(sources: Iterable[Any], request: Request) -> Iterator[Table]:
     from suffstat.io.files.formats import expand, read_file
-    from suffstat.io.files.text.text_table import batched
+    from suffstat.io.files.joining import batched
 
-    return batched(_following(expand(map(File.of, sources), request), request, read_file))
+    files = expand(map(File.of, sources), request)
+    return batched(_following(files, request, read_file), request.kind)
 
 
 def _of_item(item: Any, request: Request) -> Iterable[Table]:

@@ -11,7 +11,7 @@ from suffstat.plot.spans import Span, union
 _NOTE = "_suffstat_layer"  # Kept on the layer's curve, so that clearing the axes forgets it.
 
 
-class _Layer(NamedTuple):
+class _CurveLayer(NamedTuple):
     across: Span
     top: float
     entries: Sequence[Entry]
@@ -19,7 +19,7 @@ class _Layer(NamedTuple):
     title: str | None
 
 
-def _layers(ax: Axes) -> list[_Layer]:
+def _layers(ax: Axes) -> list[_CurveLayer]:
     return [vars(line)[_NOTE] for line in ax.lines if _NOTE in vars(line)]
 
 
@@ -34,7 +34,7 @@ def add_layer(
 
     A `title` moves into the legend once there are several.
     """
-    layer = _Layer(Span(*ax.get_xlim()), ax.get_ylim()[1], entries, notes, title)
+    layer = _CurveLayer(Span(*ax.get_xlim()), ax.get_ylim()[1], entries, notes, title)
     vars(ax.lines[-1])[_NOTE] = layer
     layers = _layers(ax)
     ax.set_xlim(*union(each.across for each in layers))

@@ -1,6 +1,7 @@
 import pytest
 
-from suffstat.io.files.text import chunks, text_table
+from suffstat.io.files import joining
+from suffstat.io.files.text import chunks
 
 
 @pytest.fixture
@@ -19,4 +20,4 @@ def saved(tmp_path):
 @pytest.fixture(params=[1 << 23, 150])
 def _chunks(request, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", request.param)
-    monkeypatch.setattr(text_table, "_BATCH_BYTES", 2 * request.param)
+    monkeypatch.setattr(joining, "_BATCH_BYTES", 2 * request.param)

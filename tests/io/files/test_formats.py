@@ -200,3 +200,11 @@ def test_json_that_is_one_object_is_no_wide_row(tmp_path, indent):
 def test_an_open_file_is_not_a_stream_of_paths(saved):
     with saved("x / 1").open() as stream, pytest.raises(ss.InputError, match="pass the path"):
         ss.BayesNormal().fit(stream)
+
+
+def test_small_files_are_joined_and_an_error_still_names_its_own(tmp_path):
+    for day in range(6):
+        pl.DataFrame({"x": [1.0, np.inf if day == 4 else 2]}).write_parquet(tmp_path / f"{day}.pq")
+    assert [table.n_rows for table in tables(tmp_path, Request("number"))] == [2, 10]
+    with pytest.raises(ss.InputError, match=r"4\.pq, row 1, column 'x'"):
+        ss.BayesNormal().fit(tmp_path)

@@ -16,7 +16,7 @@ from suffstat.io.files.text.cells import is_number, is_short
 from suffstat.io.files.text.chunks import LONGEST_ROW, count_byte, read_chunks
 from suffstat.io.files.text.header import SAMPLE_ROWS, Header, find_layout, lines_to_sample
 from suffstat.io.files.text.splitting import Dialect, Row, lines_of, with_single_spaces
-from suffstat.io.files.text.text_table import Part, Reading, TextTable
+from suffstat.io.files.text.text_table import ColumnReader, Part, TextTable
 from suffstat.io.files.text.totals import SAYS_TOTAL
 from suffstat.io.request import Request
 from suffstat.runtime.threads import ahead
@@ -49,18 +49,18 @@ def _labelled_total(text: bytes, lines: Array | None, is_likely: bool) -> Array:
 
 
 class DelimitedParser:
-    def __init__(self, reading: Reading, dialect: Dialect, header: Header) -> None:
-        self.reading, self.dialect, self.width = reading, dialect, len(header.names)
-        at = {name: j for j, name in enumerate(reading.header)}
-        self.names = reading.wanted or reading.header[:1]
+    def __init__(self, reader: ColumnReader, dialect: Dialect, header: Header) -> None:
+        self.reader, self.dialect, self.width = reader, dialect, len(header.names)
+        at = {name: j for j, name in enumerate(reader.header)}
+        self.names = reader.wanted or reader.header[:1]
         self.as_text = {at[name]: pl.String for name in self.names}
-        self.numeric = [at[name] for name in reading.numeric if name in at]
+        self.numeric = [at[name] for name in reader.numeric if name in at]
         plain = (j for j in self.numeric if all(_is_plain(row[j]) for row in header.sample[:20]))
         self.as_numbers = self.as_text | dict.fromkeys(plain, pl.Float64)
 
     def _columns(self, text: bytes) -> list[pl.Series] | None:
         """Polars converts the numbers too, unless a point could mean something else."""
-        mark = self.reading.numbers.mark
+        mark = self.reader.numbers.mark
         if self.as_numbers != self.as_text and (mark == "." or b"." not in text):
             columns = self.dialect.columns(text, self.width, self.as_numbers, mark == ",")
             if columns and all(is_short(x) for x in columns if x.dtype == pl.Float64):
@@ -81,13 +81,13 @@ class DelimitedParser:
         cells = [x.strip(f" \r{self.dialect.quote}") for x in line.split(self.dialect.delimiter)]
         if not 1 < len(cells) == self.width:
             return False
-        return all(map(is_number, self.reading.numbers.filled([cells[j] for j in self.numeric])))
+        return all(map(is_number, self.reader.numbers.filled([cells[j] for j in self.numeric])))
 
     def _check(self, row: Row, first_line: int, lines: list[str]) -> None:
         if len(lines) > 1:
             holds_rows = all(map(self._is_whole_row, [*filter(str.strip, lines)][:2]))
             if self.dialect.ends_badly(lines) or (
-                holds_rows and "quote" not in self.reading.file.options()
+                holds_rows and "quote" not in self.reader.file.options()
             ):
                 raise InputError(
                     f"line {first_line}: a quote is left open here, and takes in other rows"
@@ -171,12 +171,12 @@ def read_delimited(source: IO[bytes], file: File, request: Request) -> Iterator[
     start = start.split(b"\n", header.last_line)[-1]
     # Semicolons come from places where 1.234 may be over a thousand.
     presume_point, has_totals = dialect.delimiter != ";", not request.keep and _has_totals(start)
-    reading = Reading(file, request, header.names, header.sample, presume_point, has_totals)
-    in_doubt = reading.numbers.mark is None and dialect.delimiter in "\t;|" and reading.numeric
+    reader = ColumnReader(file, request, header.names, header.sample, presume_point, has_totals)
+    in_doubt = reader.numbers.mark is None and dialect.delimiter in "\t;|" and reader.numeric
     if in_doubt and b"," in start and re.search(rb"[.,][0-9]{3}(?![0-9.,])", start):
         rows = dialect.rows(start.decode().split("\n"))
-        reading.survey([row.cells for row in rows if len(row.cells) == len(header.names)])
-    parser = DelimitedParser(reading, dialect, header)
+        reader.survey([row.cells for row in rows if len(row.cells) == len(header.names)])
+    parser = DelimitedParser(reader, dialect, header)
     count = 1 + min(parser.width // 300, 2)  # A chunk has a cost for each column, so join some.
     joined = iter(lambda: b"".join(islice(chunks, count)), b"")
-    return reading.tables(parser.parts(chain([start], joined), header.last_line + 1))
+    return reader.tables(parser.parts(chain([start], joined), header.last_line + 1))

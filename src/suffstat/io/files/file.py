@@ -76,6 +76,7 @@ class File:
 
     @classmethod
     def of(cls, source: Self | str | os.PathLike[str]) -> Self:
+        """`source` itself, or that path with no options."""
         return source if isinstance(source, File) else cls(source)
 
     def options(self) -> dict[str, Any]:
@@ -83,7 +84,7 @@ class File:
         return dict(self._options)
 
     def at(self, path: str, partition: dict[str, str | None], earlier: Mapping[str, Any]) -> Self:
-        """One of the files that this stands for, with a model's `earlier` options as defaults.
+        """Its file at `path`, with the keys `partition`; a model's `earlier` options are defaults.
 
         Only `gaps` passes from one format to another: a workbook's `skip` would cost a CSV a row.
         """
@@ -111,4 +112,5 @@ class File:
         return "." in name and any(map(os.path.isfile, self.matches()))
 
     def can_reread(self) -> bool:
+        """Whether it can be read twice, as a pipe cannot."""
         return self.path != STANDARD_INPUT and all(map(os.path.isfile, self.matches()))

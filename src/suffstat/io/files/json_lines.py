@@ -16,7 +16,7 @@ from suffstat.io.files.file import File
 from suffstat.io.files.text.cells import is_short
 from suffstat.io.files.text.chunks import count_byte, read_chunks
 from suffstat.io.files.text.header import SAMPLE_ROWS
-from suffstat.io.files.text.text_table import Part, Reading, TextTable
+from suffstat.io.files.text.text_table import ColumnReader, Part, TextTable
 from suffstat.io.request import Request, folded
 from suffstat.runtime.threads import ahead
 
@@ -95,15 +95,15 @@ class JsonParser:
         header = list(dict.fromkeys(key for row in sample for key in row))
         late = [x for x in dict.fromkeys(request.hints()) if folded(x) not in map(folded, header)]
         header += [name for name in late if any(json.dumps(name).encode() in x.text for x in start)]
-        reading = Reading(file, request, header, [list(map(row.get, header)) for row in sample])
-        self.reading, self.is_quick = reading, True
-        self.schema = pl.Schema(dict.fromkeys(reading.wanted or header[:1], pl.String))
-        for name in reading.lists:
+        reader = ColumnReader(file, request, header, [list(map(row.get, header)) for row in sample])
+        self.reader, self.is_quick = reader, True
+        self.schema = pl.Schema(dict.fromkeys(reader.wanted or header[:1], pl.String))
+        for name in reader.lists:
             self.schema[str(name)] = pl.List(pl.Float64)
-        for name in {*reading.numeric}.intersection(header):
+        for name in {*reader.numeric}.intersection(header):
             kinds = {type(row.get(name)) for row in sample} - {type(None)}
             # Polars' text of a true number has a point, whatever mark the file's texts have.
-            if kinds != {bool} and (kinds != {str} or reading.numbers.mark != "."):
+            if kinds != {bool} and (kinds != {str} or reader.numbers.mark != "."):
                 self.schema[name] = pl.Float64()
 
     def parse(self, lines: Lines) -> Part | Lines:
@@ -117,9 +117,9 @@ class JsonParser:
         return lines
 
     def _column(self, name: str, values: Sequence[object], line: Callable[[int], int]) -> pl.Series:
-        if name not in self.reading.lists:
+        if name not in self.reader.lists:
             values = [json.dumps(x) if isinstance(x, list | dict) else x for x in values]
-            return self.reading.column_of(name, values, line)
+            return self.reader.column_of(name, values, line)
         for row, items in enumerate(values):
             kinds = {*map(type, items)} if isinstance(items, list) else {type(items)}
             if items is not None and not (
@@ -145,4 +145,4 @@ class JsonParser:
 def read_json_lines(source: IO[bytes], file: File, request: Request) -> Iterator[TextTable]:
     chunks = _numbered(read_chunks(source, file), file)
     parser = JsonParser(start := list(islice(chunks, 2)), file, request)
-    return parser.reading.tables(parser.parts(chain(start, chunks)))
+    return parser.reader.tables(parser.parts(chain(start, chunks)))

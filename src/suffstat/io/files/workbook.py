@@ -17,7 +17,7 @@ from suffstat.io.files.file import File
 from suffstat.io.files.text.cells import is_number
 from suffstat.io.files.text.header import SAMPLE_ROWS, Header, find_header
 from suffstat.io.files.text.splitting import Row
-from suffstat.io.files.text.text_table import Part, Reading, TextTable, spelled
+from suffstat.io.files.text.text_table import ColumnReader, Part, TextTable, spelled
 from suffstat.io.files.text.totals import SAYS_TOTAL
 from suffstat.io.request import Request
 
@@ -146,8 +146,10 @@ def read_workbook(path: str, file: File, request: Request) -> Iterator[TextTable
         columns = [[column[row] for row in rows] for column in columns]
     sample = list(zip(*(column[:SAMPLE_ROWS] for column in columns), strict=True))
     totals, line = np.flatnonzero(says_total[rows]), (rows + start + 1).item
-    reading = Reading(file, request, names, sample, has_totals=len(totals) > 0 and not request.keep)
-    used, named = reading.names.used(request.kind), dict(zip(reading.header, columns, strict=True))
+    reader = ColumnReader(
+        file, request, names, sample, has_totals=len(totals) > 0 and not request.keep
+    )
+    used, named = reader.names.used(request.kind), dict(zip(reader.header, columns, strict=True))
     if unknown := [
         x for j, x in enumerate(names) if x in used and j in uncalculated.get(sheet, ())
     ]:
@@ -155,5 +157,5 @@ def read_workbook(path: str, file: File, request: Request) -> Iterator[TextTable
             f"the formulas in {listing(unknown)} were never calculated; "
             "open the workbook in a spreadsheet program, and save it again"
         )
-    wanted = {x: reading.column_of(x, named[x], line) for x in reading.wanted or reading.header[:1]}
-    return reading.tables([Part(wanted, line, 0, lambda _: totals)])
+    wanted = {x: reader.column_of(x, named[x], line) for x in reader.wanted or reader.header[:1]}
+    return reader.tables([Part(wanted, line, 0, lambda _: totals)])

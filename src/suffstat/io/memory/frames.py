@@ -186,7 +186,7 @@ class PolarsTable(FrameTable):
     """Narwhals would serve, but would take longer than a small batch does."""
 
     def __init__(self, frame: pl.DataFrame, kind: Kind, names: Names) -> None:
-        self._frame, used = frame, {*names.used(kind), *list_lengths(names, frame.columns)}
+        self.frame, used = frame, {*names.used(kind), *list_lengths(names, frame.columns)}
         self.series: dict[Any, pl.Series] = {
             x: frame.get_column(x) for x in frame.columns if x in used
         }
@@ -211,7 +211,7 @@ class PolarsTable(FrameTable):
     _list_column = labels
 
     def original(self, rows: slice) -> pl.DataFrame:
-        return self._frame[rows]
+        return self.frame[rows]
 
 
 class NarwhalsTable(FrameTable):

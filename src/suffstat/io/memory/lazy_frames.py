@@ -27,6 +27,11 @@ def row_bytes(frame: pl.DataFrame) -> float:
     return sum(max(size, 8) for size in sizes)
 
 
+def fill(frame: pl.DataFrame) -> float:
+    """Frames are joined until this adds up to 1: half a batch, since the last may be large."""
+    return 2 * row_bytes(frame) * len(frame) / BATCH_BYTES
+
+
 def selected(scan: pl.LazyFrame, names: Sequence[str]) -> pl.LazyFrame:
     """By position, since Polars takes some names for patterns."""
     import polars as pl
@@ -42,7 +47,7 @@ def _joined(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     waiting, size = [], 0.0
     for frame in frames:
         waiting.append(frame)
-        if (size := size + row_bytes(frame) * len(frame)) > BATCH_BYTES / 2:
+        if (size := size + fill(frame)) > 1:
             yield pl.concat(waiting, rechunk=False)
             waiting, size = [], 0.0
     if waiting:

@@ -1,8 +1,7 @@
 """What the readers of text share: which columns are wanted, and the tables that they make."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
@@ -12,14 +11,11 @@ from suffstat.errors import CellError, InputError, SkippedRowsWarning, listing, 
 from suffstat.io.files.file import File
 from suffstat.io.files.fill_values import with_gaps
 from suffstat.io.files.text import cells
-from suffstat.io.files.text.totals import Totals
+from suffstat.io.files.text.totals import TotalRows
 from suffstat.io.memory.columns import choose_columns, list_lengths, warn_of_choice
 from suffstat.io.memory.frames import PolarsTable
 from suffstat.io.request import Name, Request
-from suffstat.io.tables import Table
 from suffstat.runtime.limits import EXACT_INTEGERS
-
-_BATCH_CELLS, _BATCH_BYTES, _BATCH_PARTS = 3 << 20, 48 << 20, 1 << 10
 
 
 class Part(NamedTuple):
@@ -28,7 +24,7 @@ class Part(NamedTuple):
     columns: dict[str, pl.Series]  # Text, or numbers that are read already.
     line: Callable[[int], int]  # Of a row.
     size: int = 0  # The bytes of that text.
-    labelled_total: Callable[[bool], Array] | None = None  # As `Totals.add` takes it.
+    labelled_total: Callable[[bool], Array] | None = None  # As `TotalRows.add` takes it.
 
 
 def _distinct(header: list[str]) -> list[str]:
@@ -51,7 +47,7 @@ def spelled(cell: object) -> str:
     return "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
 
 
-class Reading:
+class ColumnReader:
     """The columns that a request takes from one file: `numeric` ones, `lists`, and text."""
 
     def __init__(
@@ -97,7 +93,7 @@ class Reading:
         self._witnesses = [x for x in numeric or () if has_totals and x not in taken and x]
         taken |= {*self.names.used(kind), *self._witnesses}
         self.wanted = [x for x in self.header if request.keep or x in taken]
-        self._totals, self._is_first = Totals(), True
+        self._totals, self._is_first = TotalRows(), True
         self.survey(sample)
 
     def _as_text(self, rows: Sequence[Sequence[object]]) -> dict[str, Sequence[str]]:
@@ -157,7 +153,9 @@ class Reading:
             if numbers:
                 self._totals.add(numbers, part.labelled_total, part.line)
         self._is_first &= n_rows == 0
-        return TextTable([_Rows(self, pl.DataFrame(columns), part.line, part.size)], set())
+        if self.request.keep:  # These rows are written out again, where a gap is an empty cell.
+            columns |= {name: columns[name].fill_nan(None) for name in self.numeric}
+        return TextTable(pl.DataFrame(columns), self, part)
 
     def tables(self, parts: Iterable[Part]) -> Iterator["TextTable"]:
         """One for each part, or one with no rows."""
@@ -168,81 +166,29 @@ class Reading:
         self._totals.check()
 
 
-class _Rows(NamedTuple):
+class TextTable(PolarsTable):
     """A part whose numbers have been read."""
 
-    reading: Reading
-    frame: pl.DataFrame
-    line: Callable[[int], int]
-    size: int
-
-
-class TextTable(PolarsTable):
-    """Parts of files that have the same columns, end to end."""
-
-    def __init__(self, parts: list[_Rows], told: set[str]) -> None:
-        self._parts, self._reading, self._told = parts, parts[0].reading, told
-        frame = pl.concat([part.frame for part in parts], rechunk=False)
-        super().__init__(frame, self._reading.request.kind, self._reading.names)
-
-    @property
-    def fill(self) -> float:
-        """The share of a batch that this makes."""
-        count, size = self.n_rows * self._frame.width, sum(part.size for part in self._parts)
-        return max(count / _BATCH_CELLS, size / _BATCH_BYTES, len(self._parts) / _BATCH_PARTS)
-
-    def is_like(self, other: "TextTable") -> bool:
-        mine, theirs = ((x.names, x._frame.columns, x._reading.file.gaps) for x in (self, other))
-        return mine == theirs
+    def __init__(self, frame: pl.DataFrame, reader: ColumnReader, part: Part) -> None:
+        self.file, self.size, self._line = reader.file, part.size, part.line
+        self._kind = reader.request.kind
+        self.told: set[str] = set()  # The spellings of gaps that have been warned of.
+        super().__init__(frame, self._kind, reader.names)
 
     def place(self, row: int) -> str:
-        starts = [0, *accumulate(len(part.frame) for part in self._parts)]
-        part = self._parts[at := bisect_right(starts, row) - 1]
-        return f"{part.reading.file}, line {part.line(row - starts[at])}"
-
-    def original(self, rows: slice) -> pl.DataFrame:
-        columns = super().original(rows).get_columns()
-        return pl.DataFrame([x.fill_nan(None) if x.dtype.is_float() else x for x in columns])
+        return f"{self.file}, line {self._line(row)}"
 
     def cleaned(self, labels: pl.Series, are_keys: bool) -> pl.Series:
         """A key spelled NA is a key (it may be Namibia); a category spelled so is a gap."""
-        file, request = self._reading.file, self._reading.request
+        file = self.file
         if are_keys or file.gaps is not None:
             return cells.cleaned(labels, [] if are_keys else list(map(spelled, file.gaps or ())))
         found = labels.filter(labels.str.strip_chars().is_in(cells.GAPS))
-        if request.kind == "label" and (new := {*found} - self._told):
-            self._told |= new
+        if self._kind == "label" and (new := {*found} - self.told):
+            self.told |= new
             warn(
                 f"{file}: took {listing(sorted(new))} as a gap; for a category so spelled, say "
                 "--no-gaps or File(gaps=[])",
                 SkippedRowsWarning,
             )
         return cells.cleaned(labels, cells.GAPS)
-
-
-def batched(tables: Iterable[Table]) -> Iterator[Table]:
-    """Text is parsed fastest in small chunks, but each table has a cost for each of its groups.
-
-    The first stays small all the same, for a caller that wants no more.
-    """
-    waiting: list[TextTable] = []
-    told: set[str] = set()  # The spellings of gaps that this call has warned of.
-
-    def flush() -> Iterator[Table]:
-        if waiting:
-            joined = TextTable([part for table in waiting for part in table._parts], told)
-            waiting.clear()
-            yield joined
-
-    fill = 1.0
-    for table in tables:
-        if waiting and not (isinstance(table, TextTable) and table.is_like(waiting[0])):
-            yield from flush()
-        if not isinstance(table, TextTable):
-            yield table
-            continue
-        waiting.append(table)
-        if (fill := fill + table.fill) >= 1:
-            yield from flush()
-            fill = 0.0
-    yield from flush()

@@ -31,7 +31,7 @@ def _largest(columns: list[pl.Series]) -> Array:
     return np.abs(_tame(np.array([*map(ends, columns)]))).max(axis=1)
 
 
-class Totals:
+class TotalRows:
     """Refuses rows labelled as totals that hold the sum of the rows that they close or open."""
 
     def __init__(self) -> None:

@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint bench docs
+.PHONY: demo test test-oldest lint bench docs
 
 demo: .venv/base
 	$(BIN)/suffstat fit normal examples/simulated_sensors.csv --column temperature --by sensor
 
 test: .venv/test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest $(PYTEST)
+
+# The same tests, with each dependency at the version that pyproject.toml gives as its least.
+test-oldest:
+	$(PYTHON) -m venv .venv/oldest
+	sed -n 's/^    "\(.*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv/oldest/pins.txt
+	.venv/oldest/bin/pip install -q -c .venv/oldest/pins.txt -e '.[test]'
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv/oldest/kernels .venv/oldest/bin/pytest $(PYTEST)
 
 lint: .venv/lint
 	$(BIN)/ruff check .

@@ -30,6 +30,7 @@ SUITES = [
     "mixtures",
     "experiments",
     "changes",
+    "regression",
     "wide",
     "calls",
     "files",

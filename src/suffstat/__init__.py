@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     )
     from suffstat.models.bayes_normal import BayesNormal as BayesNormal
     from suffstat.models.bayes_poisson import BayesPoisson as BayesPoisson
+    from suffstat.models.bayes_regression import BayesRegression as BayesRegression
     from suffstat.models.core.saving import load as load
     from suffstat.models.dice import Dice as Dice
     from suffstat.models.gaussian import Gaussian as Gaussian

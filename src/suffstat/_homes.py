@@ -7,6 +7,7 @@ HOMES = {
     "BayesMultivariateNormal": "models.bayes_multivariate_normal",
     "BayesNormal": "models.bayes_normal",
     "BayesPoisson": "models.bayes_poisson",
+    "BayesRegression": "models.bayes_regression",
     "Beta": "distributions.beta",
     "BetaBinomial": "distributions.beta_binomial",
     "Categorical": "distributions.categorical",

@@ -15,12 +15,14 @@ from suffstat.plot.partitions import classes, clusters
 from suffstat.plot.principal import components, explained_variance, reconstructions, scores
 from suffstat.plot.regions import ellipses
 from suffstat.plot.segment_figure import segments
+from suffstat.plot.regression_figures import coefficients, line, residuals
 from suffstat.plot.updating import learning
 
 __all__ = [
     "bars",
     "classes",
     "clusters",
+    "coefficients",
     "comparison",
     "components",
     "distribution",
@@ -29,11 +31,13 @@ __all__ = [
     "intervals",
     "learning",
     "lifts",
+    "line",
     "model",
     "pooling",
     "posterior",
     "predictive",
     "reconstructions",
+    "residuals",
     "scores",
     "segments",
 ]

@@ -35,6 +35,9 @@ if TYPE_CHECKING:
     from suffstat.distributions.negative_binomial import NegativeBinomial as NegativeBinomial
     from suffstat.distributions.normal import Normal as Normal
     from suffstat.distributions.normal_gamma import NormalGamma as NormalGamma
+    from suffstat.distributions.normal_inverse_gamma import (
+        NormalInverseGamma as NormalInverseGamma,
+    )
     from suffstat.distributions.normal_wishart import NormalWishart as NormalWishart
     from suffstat.distributions.root_inverse_gamma import RootInverseGamma as RootInverseGamma
     from suffstat.distributions.student_t import StudentT as StudentT

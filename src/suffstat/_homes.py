@@ -26,6 +26,7 @@ HOMES = {
     "NegativeBinomial": "distributions.negative_binomial",
     "Normal": "distributions.normal",
     "NormalGamma": "distributions.normal_gamma",
+    "NormalInverseGamma": "distributions.normal_inverse_gamma",
     "NormalWishart": "distributions.normal_wishart",
     "PCA": "models.pca",
     "RootInverseGamma": "distributions.root_inverse_gamma",

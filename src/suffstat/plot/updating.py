@@ -1,6 +1,7 @@
 """Priors, and what they become as the same data arrives."""
 
 from collections.abc import Iterable
+from itertools import chain
 from textwrap import fill
 from typing import Any, Literal, NamedTuple
 
@@ -10,14 +11,16 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 from suffstat.distributions.normal_gamma import NormalGamma
-from suffstat.errors import InputError, UndefinedError
-from suffstat.plot.canvas import BLUE, heading, message, number_axis, panels
+from suffstat.errors import InputError, UndefinedError, listing
+from suffstat.models.bayes_regression import BayesRegression
+from suffstat.plot.canvas import BLUE, RED, heading, message, number_axis, panels
 from suffstat.plot.curves import beyond, curve, finish
 from suffstat.plot.densities import over_data, predictive_span
 from suffstat.plot.inputs import Rows, read_rows
 from suffstat.plot.parameters import described, require_one_number
+from suffstat.plot.learning_lines import learning_lines
 from suffstat.plot.spans import Span, frame, span, union
-from suffstat.runtime.arguments import whole
+from suffstat.runtime.arguments import checked, whole
 
 _CONTOURS = np.array([0.05, 0.25, 0.5, 0.75])  # Of the highest density.
 _GRID = (np.arange(120) + 0.5) / 120  # Midpoints, since a density may be infinite at an edge.
@@ -51,13 +54,18 @@ def _stage(model: Any, rows: Rows | None, show: str) -> _Stage:
     return _Stage(belief, rows, {model.family.unknown: span(belief)})
 
 
-def _window(stages: list[list[_Stage]], row: int, own: Span, name: str) -> Span:
-    """One axis for as many panels as can share it: all, the posteriors, the later ones, a row."""
-    choices = [
-        [stage.spans[name] for line in lines for stage in line if name in stage.spans]
-        for lines in (*(stages[start:] for start in range(row + 1)), [stages[row]])
-    ]
-    return frame(own, *map(union, choices))
+def _windows(stages: list[list[_Stage]], row: int, place: int) -> dict[str, Span]:
+    """A model's posteriors always share their axes, so that a narrower one looks narrower. The
+    other models, and then the priors, join them unless that would squash the widest of them."""
+    windows = {}
+    for name, own in stages[row][place].spans.items():
+        mine, posteriors, everything = (
+            [stage.spans[name] for stage in some if name in stage.spans]
+            for some in ([x[place] for x in stages[1:]], chain(*stages[1:]), chain(*stages))
+        )
+        shared = frame(union(mine or [own]), *(union(x) for x in (everything, posteriors) if x))
+        windows[name] = shared if row else frame(own, shared)
+    return windows
 
 
 def _contours(ax: Axes, stage: _Stage, windows: dict[str, Span]) -> None:
@@ -89,13 +97,37 @@ def _draw(ax: Axes, model: Any, stage: _Stage, windows: dict[str, Span], column:
     return [beyond(stage.shown, window)]
 
 
+def _enlarge(ax: Axes, model: Any, stage: _Stage, windows: dict[str, Span]) -> list[Axes]:
+    """An inset on the emptier side, if the belief is too narrow to read on the shared axes."""
+    if "value" in windows or all(frame(x, windows[name]) != x or x == windows[name] for name, x in stage.spans.items()):
+        return []
+    own, window = next(iter(stage.spans.values())), next(iter(windows.values()))
+    on_left = sum(own) > sum(window)
+    inset = ax.inset_axes((0.04 if on_left else 0.62, 0.42, 0.34, 0.44))
+    _draw(inset, model, stage, stage.spans, "")
+    inset.set(xlabel="", ylabel="", yticks=[])
+    inset.locator_params(axis="x", nbins=2)
+    inset.tick_params(labelsize="x-small")
+    inset.set_title("enlarged", fontsize="x-small", pad=2)
+    return [inset]
+
+
+def _true_values(truth: Any, names: list[str]) -> list[float]:
+    if truth is None:
+        return []
+    values = np.atleast_1d(checked(truth, "truth"))
+    if values.ndim > 1 or not 0 < len(values) <= max(len(names), 1):
+        raise InputError(f"truth takes a value for each axis: {listing(names)}")
+    return values.tolist()
+
+
 def _prior_name(model: Any) -> str:
     known = [f"known {name} {value:.12g}" for name, value in model.family.known.items()]
     if model.prior is None:
         name = f"{model.family.default_name} prior"
     else:
         listed = ", ".join(f"{name}={x:.10g}" for name, x in model.prior.parameters.items())
-        name = f"{type(model.prior).__name__}({listed})"
+        name = f"prior: {type(model.prior).__name__}({listed})"
     return "\n".join([fill(name, 32), *known])
 
 
@@ -105,14 +137,21 @@ def learning(
     sizes: Iterable[int] = (3, 10, 50),
     show: Literal["posterior", "predictive"] = "posterior",
     *,
+    truth: Any = None,
     columns: Any = None,
+    y: Any = None,
     ax: Any = None,
 ) -> Figure:
-    """A column for each model: its prior, then its posterior after the first `sizes` rows.
+    """A column for each of `models`: its prior, then its posterior after the first `sizes` rows
+    of `data`. The posteriors share their axes, and one too narrow to read is enlarged in an inset.
 
-    `show="predictive"` draws the predictive over those rows instead. A joint posterior has
-    contours at 5%, 25%, 50% and 75% of its highest density. Panels have the same range wherever
-    that leaves them readable. `ax` has shape (1 + sizes, models).
+    A joint posterior has contours at 5%, 25%, 50% and 75% of its highest density. That of a
+    regression on one number is shown as lines drawn from it, over the rows so far.
+
+    show: "predictive" draws the predictive over those rows instead.
+    truth: a known value to mark; (mean, precision) for a joint posterior, or a line's coefficients.
+    columns, y: as in `fit`.
+    ax: axes of shape (1 + sizes, models).
     """
     listed = list(models) if isinstance(models, Iterable) else [models]
     counts = sizes if isinstance(sizes, Iterable) else [sizes]
@@ -121,6 +160,10 @@ def learning(
         raise InputError("learning needs at least one model and one size")
     if show not in ("posterior", "predictive"):
         raise InputError(f"show must be 'posterior' or 'predictive', not {show!r}")
+    if all(isinstance(model, BayesRegression) for model in listed):
+        return learning_lines(listed, data, counts, show, truth, columns, y, ax)
+    if y is not None:
+        raise InputError("y= is for a BayesRegression")
     for model in listed:
         require_one_number(model, "learning")
     if len({type(model) for model in listed}) > 1:
@@ -133,12 +176,22 @@ def learning(
         )
     seen = [None, *(rows.at(slice(count)) for count in counts)]
     stages = [[_stage(model, part, show) for model in listed] for part in seen]
+    marks = _true_values(truth, max((list(x.spans) for x in chain(*stages)), key=len))
     figure, grid = panels(ax, len(seen), len(listed), (3.6, 2.3))
     column = str(rows.names[0]) if rows.names else ""
     for (row, place), axes in np.ndenumerate(grid):
         model, stage = listed[place], stages[row][place]
-        windows = {name: _window(stages, row, own, name) for name, own in stage.spans.items()}
+        windows = _windows(stages, row, place)
         notes = _draw(axes, model, stage, windows, column)
+        if row == 0 and windows and _windows(stages, -1, place) not in ({}, windows):
+            notes.append("on a scale of its own")
+        for each in [axes, *_enlarge(axes, model, stage, windows)] if windows else []:
+            limits = {"xlim": each.get_xlim(), "ylim": each.get_ylim()}
+            for rule, value in zip((each.axvline, each.axhline)[: len(windows)], marks, strict=False):
+                rule(value, color=RED, linestyle="--", linewidth=1)
+            each.set(**limits)
+        if marks and (row, place) == (len(seen) - 1, 0):
+            notes.append("dashed: the truth")
         title = f"after {counts[row - 1]:,} row{'s' * (counts[row - 1] > 1)}"
         heading(axes, title if row else _prior_name(model), *notes)
     return figure

@@ -74,6 +74,40 @@ GROUPED = PROPER | {
 ALL = GROUPED | {"pca": Kind(lambda: ss.PCA(2), rows)}
 
 
+class LastColumnRegression(ss.BayesRegression):
+    """Takes the last column as its target, and so is called as the other models are."""
+
+    def fit(self, data, **options):
+        return super().fit(data[:, :-1], data[:, -1], **options)
+
+    def partial_fit(self, data, **options):
+        return super().partial_fit(data[:, :-1], data[:, -1], **options)
+
+    def log_pdf(self, data, **options):
+        return super().log_pdf(data[:, :-1], data[:, -1], **options)
+
+    def tail_probability(self, data, **options):
+        return super().tail_probability(data[:, :-1], data[:, -1], **options)
+
+
+def regression(*arguments, **settings):
+    return Kind(lambda: LastColumnRegression(*arguments, errors="classical", **settings), rows)
+
+
+LINE_PRIOR = ss.NormalInverseGamma(mean=[3, 0, 1], cov=COV, shape=3, rate=2)
+PROPER_REGRESSIONS = {
+    "conjugate regression": regression(LINE_PRIOR),
+    "conjugate regression through 0": regression(
+        ss.NormalInverseGamma(mean=[0, 1], cov=COV[:2, :2], shape=2, rate=5), intercept=False
+    ),
+}
+REGRESSIONS = PROPER_REGRESSIONS | {
+    "regression": regression(),
+    "regression through 0": regression(intercept=False),
+    "ridge": regression("ridge"),
+}
+
+
 def each(kinds):
     return pytest.mark.parametrize("kind", kinds.values(), ids=kinds)
 

@@ -78,7 +78,9 @@ def eliminate(scatters: Array, thin: Array, floors: Array | None = None) -> Elim
     if is_wide and (whole := _by_lapack(scatters, thin, 0.0 if floors is None else floors)):
         return whole
     residuals, magnitudes = np.empty((2, groups, dim))
-    found = Elimination(np.zeros(scatters.shape), residuals, magnitudes, np.empty((groups, dim), bool))
+    found = Elimination(
+        np.zeros(scatters.shape), residuals, magnitudes, np.empty((groups, dim), bool)
+    )
     least = np.empty((0, dim)) if floors is None else np.ascontiguousarray(floors)
 
     def work(some: slice) -> None:

@@ -91,8 +91,14 @@ def learning_lines(
     grid = np.linspace(across[0], across[1], 101)
     figure, panel_grid = panels(ax, len(stages), len(models), (3.6, 2.3))
     for (row, place), axes in np.ndenumerate(panel_grid):
-        fitted, count, prior = stages[row][place], (0, *counts)[row], models[place].settings["prior"]
-        kind = "flat" if prior is None else prior if isinstance(prior, str) else type(prior).__name__
+        fitted, count, prior = (
+            stages[row][place],
+            (0, *counts)[row],
+            models[place].settings["prior"],
+        )
+        kind = (
+            "flat" if prior is None else prior if isinstance(prior, str) else type(prior).__name__
+        )
         title = f"after {count:,} row{'s' * (count > 1)}" if row else f"prior: {kind}"
         is_marked = true_line is not None and (row, place) == (len(counts), 0)
         heading(axes, title, "dashed: the truth" * is_marked)

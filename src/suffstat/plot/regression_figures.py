@@ -143,24 +143,35 @@ def line(
     if not (numbers := model.variables(summary.n_numbers)):
         raise InputError("a line needs a column of numbers; draw the coefficients instead")
     column = 0 if x is None else numbers.index(str(match([x], numbers)[0]))
-    across, misses, _, groups = _points(model, data, column, y=y, columns=columns, by=by, absorb=absorb)
-    parts, notes = [(model, np.ones(len(across), dtype=bool), "")], []
+    across, misses, _, groups = _points(
+        model, data, column, y=y, columns=columns, by=by, absorb=absorb
+    )
+    parts = [(model, np.ones(len(across), dtype=bool), "")]
+    notes: list[str] = []
     if model.group_keys is not None:
         shown, notes = largest(model, np.isin(np.arange(len(model.n)), groups))
         keys, labels = model.group_keys[shown].rows(), group_names(model, shown)
-        parts = [(model[key], groups == at, name) for key, at, name in zip(keys, shown, labels, strict=True)]
+        parts = [
+            (model[key], groups == at, name)
+            for key, at, name in zip(keys, shown, labels, strict=True)
+        ]
     figure, axes = panel(ax)
     entries: list[Entry] = []
     for (part, rows, name), colour in zip(parts, COLOURS, strict=False):
         values = across[rows]
-        cloud(axes, values, part.along(column, values)[0].loc + misses[rows], colour if name else GREY)
+        cloud(
+            axes, values, part.along(column, values)[0].loc + misses[rows], colour if name else GREY
+        )
         grid = np.linspace(values.min(), values.max(), _POINTS)
         mean, next_row = part.along(column, grid)
         entries.append((axes.plot(grid, mean.loc, color=colour)[0], name or "the fitted line"))
         narrow = band(axes, grid, mean, level, colour, 0.15 if name else 0.35)
         if not name:
             wide = band(axes, grid, next_row, level, colour, 0.1)
-            entries += [(narrow, f"the line, {percent(level)}"), (wide, f"new rows, {percent(level)}")]
+            entries += [
+                (narrow, f"the line, {percent(level)}"),
+                (wide, f"new rows, {percent(level)}"),
+            ]
     is_adjusted = len(numbers) > 1 or bool(summary.factors) or summary.levels is not None
     number_axis(axes.xaxis, numbers[column])
     number_axis(axes.yaxis, target_name(model, y) + ", adjusted for the other terms" * is_adjusted)
@@ -193,7 +204,9 @@ def residuals(
     """
     require(model, "residuals", BayesRegression)
     level = checked_level(level)
-    fitted, misses, tails, _ = _points(model, data, None, y=y, columns=columns, by=by, absorb=absorb)
+    fitted, misses, tails, _ = _points(
+        model, data, None, y=y, columns=columns, by=by, absorb=absorb
+    )
     figure, axes = panel(ax)
     outside = tails < 1 - level
     for rows, colour in ((~outside, GREY), (outside, RED)):
@@ -203,7 +216,9 @@ def residuals(
     if (count := min(len(fitted) // 25, 20)) > 1:
         edges = np.unique(np.quantile(fitted, np.linspace(0, 1, count + 1)[1:-1]))
         bins = np.unique(np.searchsorted(edges, fitted), return_inverse=True)[1]
-        x, mean, square = (np.bincount(bins, v) / np.bincount(bins) for v in (fitted, misses, misses**2))
+        x, mean, square = (
+            np.bincount(bins, v) / np.bincount(bins) for v in (fitted, misses, misses**2)
+        )
         sd = np.sqrt(np.maximum(square - mean**2, 0.0))
         centre = axes.plot(x, mean, color=BLUE)[0]
         sides = axes.plot(x, np.c_[mean - sd, mean + sd], color=BLUE, linestyle=":")[0]

@@ -17,8 +17,8 @@ from suffstat.plot.canvas import BLUE, RED, heading, message, number_axis, panel
 from suffstat.plot.curves import beyond, curve, finish
 from suffstat.plot.densities import over_data, predictive_span
 from suffstat.plot.inputs import Rows, read_rows
-from suffstat.plot.parameters import described, require_one_number
 from suffstat.plot.learning_lines import learning_lines
+from suffstat.plot.parameters import described, require_one_number
 from suffstat.plot.spans import Span, frame, span, union
 from suffstat.runtime.arguments import checked, whole
 
@@ -99,7 +99,9 @@ def _draw(ax: Axes, model: Any, stage: _Stage, windows: dict[str, Span], column:
 
 def _enlarge(ax: Axes, model: Any, stage: _Stage, windows: dict[str, Span]) -> list[Axes]:
     """An inset on the emptier side, if the belief is too narrow to read on the shared axes."""
-    if "value" in windows or all(frame(x, windows[name]) != x or x == windows[name] for name, x in stage.spans.items()):
+    if "value" in windows or all(
+        frame(x, windows[name]) != x or x == windows[name] for name, x in stage.spans.items()
+    ):
         return []
     own, window = next(iter(stage.spans.values())), next(iter(windows.values()))
     on_left = sum(own) > sum(window)
@@ -187,7 +189,9 @@ def learning(
             notes.append("on a scale of its own")
         for each in [axes, *_enlarge(axes, model, stage, windows)] if windows else []:
             limits = {"xlim": each.get_xlim(), "ylim": each.get_ylim()}
-            for rule, value in zip((each.axvline, each.axhline)[: len(windows)], marks, strict=False):
+            for rule, value in zip(
+                (each.axvline, each.axhline)[: len(windows)], marks, strict=False
+            ):
                 rule(value, color=RED, linestyle="--", linewidth=1)
             each.set(**limits)
         if marks and (row, place) == (len(seen) - 1, 0):

@@ -3,7 +3,18 @@
 import numpy as np
 import polars as pl
 import pytest
-from catalogue import ALL, GROUPED, PROPER, each, numbers, rows, same_tables
+from catalogue import (
+    ALL,
+    GROUPED,
+    LINE_PRIOR,
+    PROPER,
+    PROPER_REGRESSIONS,
+    REGRESSIONS,
+    each,
+    numbers,
+    rows,
+    same_tables,
+)
 from helpers import close
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +25,7 @@ generators = st.integers(0, 2**32).map(np.random.default_rng)
 sizes = st.integers(8, 60)
 
 
-@each(ALL)
+@each(ALL | REGRESSIONS)
 @given(generators, sizes, st.floats(0, 1))
 def test_merged_equals_whole(kind, rng, n, where):
     data, cut = kind.draw(rng, n), round(where * n)
@@ -22,7 +33,7 @@ def test_merged_equals_whole(kind, rng, n, where):
     same_tables(merged.table(), kind.make().fit(data).table())
 
 
-@each(ALL)
+@each(ALL | REGRESSIONS)
 @given(generators, sizes, st.integers(1, 9))
 def test_batches_in_any_order_equal_whole(kind, rng, n, parts):
     data, model = kind.draw(rng, n), kind.make()
@@ -31,7 +42,7 @@ def test_batches_in_any_order_equal_whole(kind, rng, n, parts):
     same_tables(model.table(), kind.make().fit(data).table())
 
 
-@each(ALL)
+@each(ALL | REGRESSIONS)
 @given(generators, sizes)
 def test_weights_equal_repeated_rows(kind, rng, n):
     data, weights = kind.draw(rng, n), np.r_[[1] * 6, rng.integers(0, 4, n - 6)]
@@ -39,23 +50,25 @@ def test_weights_equal_repeated_rows(kind, rng, n):
     same_tables(kind.make().fit(data, weights=weights).table(), repeated.table())
 
 
-@each(ALL)
+@each(ALL | REGRESSIONS)
 @given(generators, sizes, st.floats(0.1, 1))
 def test_a_discount_is_a_weight_on_the_old_rows(kind, rng, n, discount):
     data = kind.draw(rng, 2 * n)
     faded = kind.make().fit(data[:n]).partial_fit(data[n:], discount=discount)
     weights = np.array([discount] * n + [1] * n)
     close(faded.n, weights.sum())
-    if not isinstance(faded, ss.BayesNormal | ss.BayesMultivariateNormal):
+    if not isinstance(faded, ss.BayesNormal | ss.BayesMultivariateNormal | ss.BayesRegression):
         same_tables(faded.table(), kind.make().fit(data, weights=weights).table())
         return
     # These count the faded rows as the whole rows that they are worth.
     worth = kind.make().fit(data, weights=weights * weights.sum() / (weights**2).sum())
-    close(faded.table()["mean"], worth.table()["mean"], 1e-9, 1e-11)
-    close(faded.summary.effective()[0].scatter, worth.summary.scatter, 1e-9, 1e-11)
+    if faded.prior != "ridge":  # Its penalty follows the dof, of which faded rows have more.
+        close(faded.table()["mean"], worth.table()["mean"], 1e-9, 1e-11)
+    ours, theirs = (getattr(x.summary, "moments", x.summary) for x in (faded, worth))
+    close(ours.effective()[0].scatter, theirs.scatter, 1e-9, 1e-11)
 
 
-@each(GROUPED)
+@each(GROUPED | REGRESSIONS)
 @given(
     generators,
     sizes,
@@ -78,7 +91,7 @@ def test_grouped_equals_a_loop(kind, rng, n, keys, as_text):
         close(tails[by == key], alone.tail_probability(data[by == key]), 1e-9)
 
 
-@each(PROPER)
+@each(PROPER | PROPER_REGRESSIONS)
 @given(generators, sizes)
 def test_evidence_equals_chained_predictives(kind, rng, n):
     data, model, total = kind.draw(rng, n), kind.make(), 0.0
@@ -123,6 +136,41 @@ def test_pca_moves_with_the_data(rng, n, shift, power):
     plain, moved = ss.PCA().fit(data), ss.PCA().fit((data + shift) * scale)
     close(moved.explained_variance_ / scale**2, plain.explained_variance_)
     close(moved.components_, plain.components_, 0, 1e-9)
+
+
+@pytest.mark.parametrize("settings", [{}, {"errors": "robust"}, {"prior": "ridge"}], ids=str)
+@given(generators, sizes, shifts, st.lists(powers, min_size=3, max_size=3))
+def test_slopes_move_with_each_column(settings, rng, n, shift, power):
+    data, scale = on_a_grid(rows(rng, n)), 2.0 ** np.array(power)
+    plain, moved = (
+        ss.BayesRegression(**settings).fit(x[:, :2], x[:, 2])
+        for x in (data, (data + shift) * scale)
+    )
+    for name in ("mean", "sd", "lower"):
+        close(moved.table()[name][1:] * scale[:2] / scale[2], plain.table()[name][1:], 1e-8, 1e-11)
+    far = (data + shift) * scale
+    close(
+        moved.residuals(far[:, :2], far[:, 2]) / scale[2],
+        plain.residuals(data[:, :2], data[:, 2]),
+        0,
+        1e-9,
+    )
+
+
+def test_a_line_covers_draws_from_the_prior():
+    rng, groups = np.random.default_rng(0), 20_000
+    truth, variance = LINE_PRIOR.sample(groups, rng)
+    x, by = rng.normal(1, 2, (3 * groups, 2)), np.tile(np.arange(groups), 3)
+    y = truth[by, 0] + (truth[by, 1:] * x).sum(axis=1) + rng.normal(0, variance[by] ** 0.5)
+    model = ss.BayesRegression(LINE_PRIOR, errors="classical").fit(
+        x[groups:], y[groups:], by=by[groups:]
+    )
+    lower, upper = model.table(0.9)["lower", "upper"].to_numpy().T
+    assert abs(((lower < truth.ravel()) & (truth.ravel() < upper)).mean() - 0.9) < 0.01
+    assert (
+        abs((model.tail_probability(x[:groups], y[:groups], by=by[:groups]) < 0.1).mean() - 0.1)
+        < 0.01
+    )
 
 
 @pytest.mark.parametrize("name", ["normal", "normal mean", "normal precision", "reference normal"])

@@ -122,14 +122,18 @@ def forecast(predictor: Predictor, rows: Rows, scales: Scales) -> tuple[Forecast
     return Forecast(loc, scale, dof, residual, [(new_level, "a level never seen")]), groups
 
 
-def along(predictor: Predictor, means: Array, term: int, values: Array) -> tuple[StudentT, StudentT]:
+def along(
+    predictor: Predictor, means: Array, term: int, values: Array
+) -> tuple[StudentT, StudentT]:
     """Of a dense predictor without groups. `means` are those of the data, for each centre."""
     solution, n, at = predictor.solution, len(values), int(means[:, 0].argmax())
     (_, origin, remainder), (_, own, rest) = map(split_means, (solution.centres, means))
     deviations = np.tile((own[at] - origin[at]) + (rest[at] - remainder[at]), (n, 1))
     deviations[:, term] = (values - origin[at, term]) - remainder[at, term]
     zeros, none = np.zeros(n, dtype=np.intp), np.zeros(n, dtype=bool)
-    block = Block(Rows(values, None), zeros, zeros + at, np.empty((0, n)), deviations, none, none, none)
+    block = Block(
+        Rows(values, None), zeros, zeros + at, np.empty((0, n)), deviations, none, none, none
+    )
     loc = predictor.fit(block)[0]
     line, next_row = (
         StudentT.unchecked(loc=loc, scale=scales(predictor, block), dof=_dof(solution, scales)[0])

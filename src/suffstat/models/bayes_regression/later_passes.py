@@ -124,7 +124,10 @@ def _meats(predictor: Predictor, units: Array, block: Block) -> _Meats:
     plain[is_fixed] = corrected[is_fixed] = 1.0
     weights, zeros = 1.0 if block.rows.weights is None else block.rows.weights, np.zeros(len(free))
     return _Meats(
-        *(_summary(predictor, block, whitened, zeros, np.fmax(weights * x, 0.0)) for x in (plain, corrected))
+        *(
+            _summary(predictor, block, whitened, zeros, np.fmax(weights * x, 0.0))
+            for x in (plain, corrected)
+        )
     )
 
 

@@ -25,6 +25,8 @@ from suffstat.summaries.subgroups import moved, numbered, subgroup_codes
 if TYPE_CHECKING:
     import polars as pl
 
+_GAP = -2  # In place of an absorbed level's position; a new level has −1.
+
 
 class Located(NamedTuple):
     """Rows, with the place in the model of each of their labels; negative if it has none."""
@@ -147,7 +149,8 @@ class Predictor:
         if self.level_keys is not None:
             codes = subgroup_codes(by, {ABSORB.word: rows.keys[ABSORB.word]})
             codes = codes._replace(labels=moved(codes.labels, groups[0][1])) if groups else codes
-            levels.append((codes, _found(codes, self.level_keys)))
+            is_gap = codes.labels.get_column(ABSORB.word).is_null().to_numpy()
+            levels.append((codes, np.where(is_gap, _GAP, _found(codes, self.level_keys))))
         return Located(rows, self._locate_factors(rows), Indicators(groups), Indicators(levels))
 
     def block(self, located: Located, some: slice) -> Block:
@@ -156,7 +159,7 @@ class Predictor:
         groups = located.groups.columns(some)[0] if self.keys is not None else np.zeros(n, np.intp)
         centres = located.levels.columns(some)[0] if self.terms.absorbs else groups
         new_group, unplaced = groups < 0, centres < 0
-        new_level = unplaced & ~new_group
+        new_level = unplaced & ~new_group & (centres != _GAP)
         groups, centres = np.maximum(groups, 0), np.maximum(centres, 0)
         columns = located.factors.columns(some)
         for levels in columns:

@@ -188,7 +188,7 @@ class BayesRegression(RegressionScores):
         roles = named_roles(y, weights, by, absorb, cluster, factors, _length(data))
         source = self._source(data, columns, roles, NO_NAMES)
         self._state = self._completed(learning.first_summary(self, source), source)
-        return self._note_caller(data, y)
+        return self._note_caller(data, None if _length(data) is None else y)
 
     def _completed(self, keyed: KeyedSummary[DesignMoments], source: SampledSource) -> State:
         """The state of a model whose only rows are those of `source`, with any later passes."""
@@ -267,7 +267,7 @@ class BayesRegression(RegressionScores):
             return self
         if self.keyed is None:
             self._state = self._completed(newer, source)
-            return self._note_caller(data, y)
+            return self._note_caller(data, None if _length(data) is None else y)
         check_width(type(self).__name__, newer.prototype.n_numbers, self.keyed.prototype.n_numbers)
         newer = self._tidied(newer, source)
         total, uneven = learning.added(self, newer, fade), self._beyond.uneven

@@ -11,7 +11,6 @@ from suffstat._types import Array, Backend, Notes
 from suffstat.distributions.multivariate_normal import MultivariateNormal
 from suffstat.distributions.normal_gamma import NormalGamma
 from suffstat.distributions.normal_inverse_gamma import NormalInverseGamma
-from suffstat.distributions.student_t import StudentT
 from suffstat.errors import UndefinedError
 from suffstat.keys.categories import UNKNOWN
 from suffstat.linalg.cholesky import THIN, outer
@@ -90,9 +89,7 @@ class RegressionResults(Estimator[DesignMoments]):
     @result
     def _terms(self) -> Terms:
         numbers = self.variables(self._data.n_numbers)
-        return Terms(
-            self._data, numbers, bool(self.intercept), self._beyond.known_levels
-        )
+        return Terms(self._data, numbers, bool(self.intercept), self._beyond.known_levels)
 
     @result
     def _sums(self) -> Sums:

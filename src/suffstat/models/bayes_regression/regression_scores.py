@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -43,7 +42,6 @@ from suffstat.runtime.devices import to_host
 from suffstat.runtime.gaps import refuse_infinite
 from suffstat.summaries.kernels.level_means import split_means
 from suffstat.summaries.names import BY, TARGET, WEIGHTS
-
 
 if TYPE_CHECKING:
     import polars as pl
@@ -105,7 +103,7 @@ class RegressionScores(RegressionResults):
     def request(  # type: ignore[override]
         self, columns: Column = None, by: Column = None, y: Column = None, absorb: Column = None
     ) -> Request:
-        """How the model reads new rows: by `columns`, `by`, `y` and `absorb`, or as it did before."""
+        """How new rows are read: by `columns`, `by`, `y` and `absorb`, or else as before."""
         known, roles = self.names.without(WEIGHTS, CLUSTER), named_roles(y, by=by, absorb=absorb)
         columns = without_factors(columns, roles, known)
         return Request("rows", columns, roles, known, optional=[TARGET], mixed=True)

@@ -30,7 +30,9 @@ def _cause(terms: Terms, partners: Array, is_absent: bool, in_doubt: bool) -> st
     return f"collinear with {names}{' and the absorbed levels' * terms.absorbs}{doubt}"
 
 
-def _collinear(terms: Terms, solution: Solution, spreads: Array) -> Iterator[tuple[Array, int, str]]:
+def _collinear(
+    terms: Terms, solution: Solution, spreads: Array
+) -> Iterator[tuple[Array, int, str]]:
     """(groups, term, why) for the terms that are left out. `spreads` are the columns' lengths."""
     kept = solution.kept
     for term in np.flatnonzero(~kept.all(axis=0)):

@@ -40,7 +40,9 @@ class Terms:
         )
         self.spans = np.cumsum([0, *(len(factor.levels) for factor in self.factors)])
         for position, span in enumerate(map(slice, self.spans, self.spans[1:])):
-            if self.centred or position:  # Else the first factor's levels stand in for the intercept.
+            if (
+                self.centred or position
+            ):  # Else the first factor's levels stand in for the intercept.
                 self.columns[span][np.flatnonzero(self.columns[span] == 0)[:1]] = BASE
         chosen = np.flatnonzero(self.columns == 0)
         self.columns[chosen] = np.arange(len(chosen))

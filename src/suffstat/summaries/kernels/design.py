@@ -89,7 +89,9 @@ class Blocks:
 class Joined(Blocks):
     """Indicators, values and a target, side by side."""
 
-    def __init__(self, values: Array, target: Array, indicators: Indicators = _NO_INDICATORS) -> None:
+    def __init__(
+        self, values: Array, target: Array, indicators: Indicators = _NO_INDICATORS
+    ) -> None:
         self.values, self.target, self.indicators = values, target, indicators
         self.shape = len(target), indicators.width + values.shape[1] + 1
 

@@ -14,8 +14,8 @@ from suffstat.plot.natural import model
 from suffstat.plot.partitions import classes, clusters
 from suffstat.plot.principal import components, explained_variance, reconstructions, scores
 from suffstat.plot.regions import ellipses
-from suffstat.plot.segment_figure import segments
 from suffstat.plot.regression_figures import coefficients, line, residuals
+from suffstat.plot.segment_figure import segments
 from suffstat.plot.updating import learning
 
 __all__ = [

@@ -14,7 +14,7 @@ from suffstat.errors import InputError, UndefinedError
 from suffstat.io.batching import read
 from suffstat.models.bayes_regression import BayesRegression
 from suffstat.models.bayes_regression.penalties import for_terms
-from suffstat.models.bayes_regression.regression_rows import Rows
+from suffstat.models.bayes_regression.regression_rows import RegressionRows
 from suffstat.plot.canvas import BLUE, RED, cloud, heading, message, number_axis, panels
 from suffstat.plot.regression_figures import band, target_name
 from suffstat.runtime.arguments import checked
@@ -27,7 +27,7 @@ def _first_rows(model: BayesRegression, data: Any, count: int, **names: Any) -> 
     """Shape (count, 2), and the name of the first column."""
     parts, name = [np.empty((0, 2))], "x"
     for batch in read(data, model.request(**names)):
-        rows = Rows.of(batch)
+        rows = RegressionRows.of(batch)
         if rows.target is None:
             raise InputError("a line needs its target: pass y=")
         if rows.values.shape[1] != 1 or rows.factors or rows.keys:

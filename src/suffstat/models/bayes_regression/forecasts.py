@@ -10,7 +10,7 @@ from suffstat.distributions.student_t import StudentT
 from suffstat.errors import CellError
 from suffstat.linalg.least_squares import times
 from suffstat.models.bayes_regression.predictor import Block, Predictor
-from suffstat.models.bayes_regression.regression_rows import Rows, in_target
+from suffstat.models.bayes_regression.regression_rows import RegressionRows, in_target
 from suffstat.models.bayes_regression.sandwich import group_shares
 from suffstat.models.bayes_regression.solution import Solution
 from suffstat.runtime.gaps import refuse_infinite
@@ -94,7 +94,7 @@ def _dof(solution: Solution, scales: Scales) -> Array:
     return np.where(found > 1e-9, found, 1.0)
 
 
-def forecast(predictor: Predictor, rows: Rows, scales: Scales) -> tuple[Forecast, Array]:
+def forecast(predictor: Predictor, rows: RegressionRows, scales: Scales) -> tuple[Forecast, Array]:
     """Also each row's group, or −1. Without `scales`, only the centres are worked out."""
     located, n, solution = predictor.locate(rows), rows.count_of_rows, predictor.solution
     loc, (scale, residual) = np.empty(n), np.empty((2, n if scales else 0))
@@ -132,7 +132,14 @@ def along(
     deviations[:, term] = (values - origin[at, term]) - remainder[at, term]
     zeros, none = np.zeros(n, dtype=np.intp), np.zeros(n, dtype=bool)
     block = Block(
-        Rows(values, None), zeros, zeros + at, np.empty((0, n)), deviations, none, none, none
+        RegressionRows(values, None),
+        zeros,
+        zeros + at,
+        np.empty((0, n)),
+        deviations,
+        none,
+        none,
+        none,
     )
     loc = predictor.fit(block)[0]
     line, next_row = (

@@ -9,8 +9,8 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.linalg.cholesky import diagonal
 from suffstat.models.bayes_regression.predictor import Block, Predictor
-from suffstat.models.bayes_regression.regression_rows import CLUSTER, Rows, summarise
-from suffstat.models.bayes_regression.row_sample import SampledSource
+from suffstat.models.bayes_regression.regression_rows import CLUSTER, RegressionRows, summarise
+from suffstat.models.bayes_regression.sampled_source import SampledSource
 from suffstat.models.bayes_regression.sandwich import (
     ROBUST,
     cluster_meat,
@@ -29,7 +29,9 @@ T = TypeVar("T")
 _ROUNDING_OF_TEXT = 1e-13  # A column that was worked out from others, and written with 15 digits.
 
 
-def _over_blocks(predictor: Predictor, function: Callable[[Block], T], size: int, rows: Rows) -> T:
+def _over_blocks(
+    predictor: Predictor, function: Callable[[Block], T], size: int, rows: RegressionRows
+) -> T:
     located = predictor.locate(rows)
 
     @np.errstate(all="ignore")
@@ -48,7 +50,7 @@ def _summary(
     keys = {BY.word: numbered(block.groups, count)} if count > 1 else {}
     keys |= {word: codes for word, codes in block.rows.keys.items() if word == CLUSTER.word}
     factors = block.rows.factors if predictor.sparse else {}
-    return summarise(Rows(values, target, weights, factors, keys))
+    return summarise(RegressionRows(values, target, weights, factors, keys))
 
 
 def _in_terms(predictor: Predictor, summary: DesignMoments) -> tuple[DesignMoments, Array]:

@@ -12,7 +12,7 @@ from suffstat.errors import InputError, listing
 from suffstat.keys.categories import MISSING, UNKNOWN, places
 from suffstat.keys.codes import Codes
 from suffstat.linalg.least_squares import times
-from suffstat.models.bayes_regression.regression_rows import ABSORB, Rows, used_labels
+from suffstat.models.bayes_regression.regression_rows import ABSORB, RegressionRows, used_labels
 from suffstat.models.bayes_regression.solution import Solution
 from suffstat.models.bayes_regression.terms import BASE, Terms
 from suffstat.models.core.observations import check_width
@@ -31,7 +31,7 @@ _GAP = -2  # In place of an absorbed level's position; a new level has −1.
 class Located(NamedTuple):
     """Rows, with the place in the model of each of their labels; negative if it has none."""
 
-    rows: Rows
+    rows: RegressionRows
     factors: Indicators
     groups: Indicators
     levels: Indicators
@@ -46,7 +46,7 @@ class Block(NamedTuple):
     unplaced: the rows whose group or level is new, or is a gap.
     """
 
-    rows: Rows
+    rows: RegressionRows
     groups: Array
     centres: Array
     columns: Array
@@ -113,7 +113,7 @@ class Predictor:
         """The cells in a row of a block."""
         return self.terms.size - self.sparse + 1 + len(self.terms.factors)
 
-    def _locate_factors(self, rows: Rows) -> Indicators:
+    def _locate_factors(self, rows: RegressionRows) -> Indicators:
         given, found = {folded(name): codes for name, codes in rows.factors.items()}, []
         if lacking := [x.name for x in self.terms.factors if folded(x.name) not in given]:
             raise InputError(
@@ -127,7 +127,7 @@ class Predictor:
             found.append((codes, lookup))
         return Indicators(found)
 
-    def locate(self, rows: Rows) -> Located:
+    def locate(self, rows: RegressionRows) -> Located:
         if rows.count_of_rows:
             check_width("BayesRegression", rows.values.shape[1], len(self.terms.numbers))
         by, groups, levels = rows.keys.get(BY.word), [], []

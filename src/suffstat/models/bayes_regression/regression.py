@@ -12,7 +12,6 @@ from suffstat.distributions.normal_inverse_gamma import NormalInverseGamma
 from suffstat.errors import InputError, NotFittedError, SkippedRowsWarning, listing, warn
 from suffstat.io.request import Request
 from suffstat.models.bayes_regression import later_passes, penalties, sandwich
-from suffstat.models.bayes_regression.estimates import estimates
 from suffstat.models.bayes_regression.regression_arguments import (
     in_declared_order,
     named_roles,
@@ -22,8 +21,9 @@ from suffstat.models.bayes_regression.regression_arguments import (
 from suffstat.models.bayes_regression.regression_results import BeyondSums
 from suffstat.models.bayes_regression.regression_rows import Regressors
 from suffstat.models.bayes_regression.regression_scores import RegressionScores
-from suffstat.models.bayes_regression.row_sample import SampledSource
+from suffstat.models.bayes_regression.sampled_source import SampledSource
 from suffstat.models.bayes_regression.solution import Solution
+from suffstat.models.bayes_regression.term_estimates import estimates
 from suffstat.models.bayes_regression.uneven_spread import Spread, look
 from suffstat.models.core import learning
 from suffstat.models.core.observations import check_width
@@ -250,10 +250,9 @@ class BayesRegression(RegressionScores):
         discount: float = 1.0,
         again: bool = False,
     ) -> Self:
-        """Add rows, with the arguments of `fit`; names that were given there are remembered.
+        """Add `data`. Earlier rows cannot be read again, so errors are classical or clustered.
 
-        The earlier rows cannot be read again, so the errors are then classical or clustered.
-
+        y, columns, by, weights, absorb, cluster, factors: as in `fit`, whose names are remembered.
         discount: below 1, first fade the older data of the groups in `data` by this factor.
         again: take a file even if the model has already taken it in.
         """

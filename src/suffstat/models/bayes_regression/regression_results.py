@@ -15,7 +15,6 @@ from suffstat.errors import UndefinedError
 from suffstat.keys.categories import UNKNOWN
 from suffstat.linalg.cholesky import THIN, outer
 from suffstat.models.bayes_regression import mixed_model, penalties, sandwich
-from suffstat.models.bayes_regression.estimates import coefficients, estimates
 from suffstat.models.bayes_regression.solution import (
     Solution,
     Sums,
@@ -23,6 +22,7 @@ from suffstat.models.bayes_regression.solution import (
     residual_squares,
     spreads,
 )
+from suffstat.models.bayes_regression.term_estimates import coefficients, estimates
 from suffstat.models.bayes_regression.term_notes import term_notes
 from suffstat.models.bayes_regression.terms import Terms
 from suffstat.models.core.estimator import Estimator

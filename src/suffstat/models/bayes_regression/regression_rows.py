@@ -30,7 +30,7 @@ ABSORB, CLUSTER = Role("absorb", "keys"), Role("cluster", "keys")
 FACTORS = Role("factors", "categories")  # Those that were named so, whatever their type.
 
 
-class Rows(NamedTuple):
+class RegressionRows(NamedTuple):
     """Numbers (n, d), which may lie on a device, and what goes with each row."""
 
     values: Any
@@ -40,7 +40,7 @@ class Rows(NamedTuple):
     keys: Mapping[str, Codes] = {}  # Under "by", "absorb" and "cluster".
 
     @classmethod
-    def of(cls, batch: Batch) -> Rows:
+    def of(cls, batch: Batch) -> RegressionRows:
         if batch.n_rows:
             batch.need_matrix()
         roles = batch.roles
@@ -55,7 +55,7 @@ class Rows(NamedTuple):
     def count_of_rows(self) -> int:
         return int(self.values.shape[0])
 
-    def at(self, rows: slice | Array) -> Rows:
+    def at(self, rows: slice | Array) -> RegressionRows:
         """Some of the rows, on the host."""
         if type(self.values) is np.ndarray:
             values = self.values[rows]
@@ -70,7 +70,7 @@ class Rows(NamedTuple):
             {name: codes._replace(ids=codes.ids[rows]) for name, codes in some.items()}
             for some in (self.factors, self.keys)
         )
-        return Rows(values, target, weights, factors, keys)
+        return RegressionRows(values, target, weights, factors, keys)
 
     def label_gaps(self) -> dict[str, Array]:
         """For each factor, absorbed column or column of clusters that has gaps, their rows."""
@@ -108,7 +108,7 @@ def _factors(columns: Mapping[str, Codes]) -> tuple[list[Factor], Indicators]:
 
 
 def _moments(
-    rows: Rows, indicators: Indicators, groups: Codes | None, gaps: Gaps | None
+    rows: RegressionRows, indicators: Indicators, groups: Codes | None, gaps: Gaps | None
 ) -> Moments:
     assert rows.target is not None
     numbers = Joined(rows.values, rows.target)
@@ -118,7 +118,9 @@ def _moments(
     return with_indicators(numbers, known, indicators, rows.weights, groups)
 
 
-def _absorbed(rows: Rows, indicators: Indicators, gaps: Gaps | None) -> tuple[Moments, Levels]:
+def _absorbed(
+    rows: RegressionRows, indicators: Indicators, gaps: Gaps | None
+) -> tuple[Moments, Levels]:
     """The levels' means, then the scatter about them. The whole is the sum of the two."""
     from suffstat.runtime.polars_pool import rows_of
 
@@ -156,7 +158,9 @@ def _whole(levels: Levels, within: Moments, groups: Codes | None) -> Moments:
     return Moments(state)
 
 
-def _clustered(rows: Rows, indicators: Indicators, gaps: Gaps | None) -> tuple[Moments, Clusters]:
+def _clustered(
+    rows: RegressionRows, indicators: Indicators, gaps: Gaps | None
+) -> tuple[Moments, Clusters]:
     from suffstat.runtime.polars_pool import rows_of
 
     groups = rows.keys.get(BY.word)
@@ -170,7 +174,7 @@ def _clustered(rows: Rows, indicators: Indicators, gaps: Gaps | None) -> tuple[M
     return whole[0] if groups is None else whole, Clusters(keys, parts.stored()["state"])
 
 
-def summarise(rows: Rows, gaps: Gaps | None = None) -> DesignMoments:
+def summarise(rows: RegressionRows, gaps: Gaps | None = None) -> DesignMoments:
     """A row with a gap in any column, labels included, is skipped."""
     for lacking in rows.label_gaps().values():
         weights = np.ones(len(lacking)) if rows.weights is None else rows.weights
@@ -186,7 +190,7 @@ def summarise(rows: Rows, gaps: Gaps | None = None) -> DesignMoments:
     return DesignMoments.of(whole, factors=factors, levels=levels, clusters=clusters)
 
 
-def in_target(error: CellError, rows: Rows) -> CellError:
+def in_target(error: CellError, rows: RegressionRows) -> CellError:
     """The column after the numbers is the target."""
     is_target = error.column == rows.values.shape[1]
     return CellError(error.problem, error.row, TARGET.word) if is_target else error
@@ -202,7 +206,7 @@ class Regressors(Observations[DesignMoments]):
         self._strict = strict
 
     def summarise(self, batch: Batch) -> DesignMoments:
-        rows = Rows.of(batch)
+        rows = RegressionRows.of(batch)
         if rows.target is None:
             raise InputError("a regression requires y to be passed, but the target y is None")
         for name, lacking in rows.label_gaps().items() if self._strict else ():

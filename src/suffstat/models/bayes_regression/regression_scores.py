@@ -32,7 +32,7 @@ from suffstat.models.bayes_regression.regression_arguments import (
     without_factors,
 )
 from suffstat.models.bayes_regression.regression_results import NO_DOF, RegressionResults
-from suffstat.models.bayes_regression.regression_rows import CLUSTER, Rows
+from suffstat.models.bayes_regression.regression_rows import CLUSTER, RegressionRows
 from suffstat.models.bayes_regression.solution import Solution
 from suffstat.models.core.observations import check_width
 from suffstat.models.core.state import result
@@ -79,7 +79,7 @@ class RegressionScores(RegressionResults):
         return Affine(slopes, origin[:-1], height)
 
     def _forecast(self, batch: Batch, scales: Scales) -> Forecast:
-        rows, dense = Rows.of(batch), scales is line_scales
+        rows, dense = RegressionRows.of(batch), scales is line_scales
         answered = np.broadcast_to(self.answered(), self._data.n_groups)
         predictor = self._predictor_of(self._solution, dense) if dense else self._predictor
         found, groups = forecast(predictor, rows, scales)
@@ -116,7 +116,7 @@ class RegressionScores(RegressionResults):
         batch: Batch,
     ) -> Array:
         if scales is None and self._affine and BY not in batch.roles and batch.n_rows:
-            rows = Rows.of(batch)
+            rows = RegressionRows.of(batch)
             if not rows.keys:
                 check_width(type(self).__name__, rows.values.shape[1], self._terms.size)
                 found = self._affine(rows.values)[:, 0]

@@ -8,7 +8,7 @@ from scipy import special
 from suffstat._types import Array
 from suffstat.linalg.least_squares import times
 from suffstat.models.bayes_regression.predictor import Predictor
-from suffstat.models.bayes_regression.regression_rows import Rows
+from suffstat.models.bayes_regression.regression_rows import RegressionRows
 
 FALSE_ALARMS = 0.1  # In a small table, where a missed alarm costs more than a false one.
 _LEAST_GROUP = 40  # A group with so many rows in the sample is also looked at alone.
@@ -34,7 +34,7 @@ def _scores(sizes: Array, features: Array, columns: Array) -> Array:
 @np.errstate(all="ignore")
 def look(
     predictor: Predictor,
-    sample: Rows,
+    sample: RegressionRows,
     is_whole: bool,
     rows: Array,
     false_alarms: float = FALSE_ALARMS,

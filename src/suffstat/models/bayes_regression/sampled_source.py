@@ -14,7 +14,7 @@ from suffstat._types import Array
 from suffstat.io.batch import Batch
 from suffstat.io.passes import Source
 from suffstat.keys.codes import Codes
-from suffstat.models.bayes_regression.regression_rows import Rows
+from suffstat.models.bayes_regression.regression_rows import RegressionRows
 
 T = TypeVar("T")
 SAMPLE_ROWS = 4096
@@ -33,12 +33,12 @@ def _scattered(n: int, count: int) -> Array:
 class Sample(NamedTuple):
     """Parts of batches, each with the length of its batch; and the gaps among all their labels."""
 
-    parts: tuple[tuple[Rows, int], ...]
+    parts: tuple[tuple[RegressionRows, int], ...]
     n_rows: int
     label_gaps: Counter[str]
 
     @classmethod
-    def of(cls, rows: Rows) -> Sample:
+    def of(cls, rows: RegressionRows) -> Sample:
         n, dim = rows.values.shape
         count = min(n, SAMPLE_ROWS, _MOST_CELLS // (dim + 1) + 1)
         gaps = Counter({name: int(found.sum()) for name, found in rows.label_gaps().items()})
@@ -57,13 +57,13 @@ class Sample(NamedTuple):
         """Whether these are all the rows."""
         return sum(rows.count_of_rows for rows, _ in self.parts) == self.n_rows
 
-    def rows(self) -> Rows:
+    def rows(self) -> RegressionRows:
         """The parts, end to end."""
         first, *others = parts = [rows for rows, _ in self.parts]
         if not others:
             return first
         weights = [np.ones(x.count_of_rows) if x.weights is None else x.weights for x in parts]
-        return Rows(
+        return RegressionRows(
             np.concatenate([rows.values for rows in parts]),
             np.concatenate([np.asarray(rows.target) for rows in parts]),
             None if first.weights is None else np.concatenate(weights),
@@ -72,7 +72,7 @@ class Sample(NamedTuple):
         )
 
 
-def _shortened(rows: Rows, count: int) -> Rows:
+def _shortened(rows: RegressionRows, count: int) -> RegressionRows:
     """With a label for each row, since a batch's own labels may be far more."""
     from suffstat.runtime.polars_pool import rows_of
 
@@ -112,11 +112,11 @@ class _Sampled(Generic[T]):
 
 
 def _sampled(function: Callable[[Batch], T], batch: Batch) -> _Sampled[T]:
-    return _Sampled(function(batch), Sample.of(Rows.of(batch)))
+    return _Sampled(function(batch), Sample.of(RegressionRows.of(batch)))
 
 
-def _of_rows(function: Callable[[Rows], T], batch: Batch) -> T:
-    return function(Rows.of(batch))
+def _of_rows(function: Callable[[RegressionRows], T], batch: Batch) -> T:
+    return function(RegressionRows.of(batch))
 
 
 class SampledSource(Source):
@@ -136,7 +136,7 @@ class SampledSource(Source):
     def has_second_pass(self) -> bool:
         return self.sample is not None and (self.sample.is_whole or self.can_reread)
 
-    def again(self, function: Callable[[Rows], T]) -> T:
+    def again(self, function: Callable[[RegressionRows], T]) -> T:
         """The sum of `function` over the rows, which are not read again if they are at hand."""
         if self.sample is not None and self.sample.is_whole:
             return function(self.sample.rows())

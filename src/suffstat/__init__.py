@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from suffstat.distributions.beta_binomial import BetaBinomial as BetaBinomial
     from suffstat.distributions.categorical import Categorical as Categorical
     from suffstat.distributions.dirichlet import Dirichlet as Dirichlet
+    from suffstat.distributions.divergences import frechet_distance as frechet_distance
+    from suffstat.distributions.divergences import kl_divergence as kl_divergence
     from suffstat.distributions.gamma import Gamma as Gamma
     from suffstat.distributions.multivariate_normal import MultivariateNormal as MultivariateNormal
     from suffstat.distributions.multivariate_t import MultivariateT as MultivariateT

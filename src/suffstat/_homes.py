@@ -36,5 +36,7 @@ HOMES = {
     "change_points": "decide.segmentation",
     "compare": "decide.comparison",
     "experiment": "decide.experiments",
+    "frechet_distance": "distributions.divergences",
+    "kl_divergence": "distributions.divergences",
     "load": "models.core.saving",
 }

@@ -8,7 +8,7 @@ from typing import Any
 import suffstat as ss
 from suffstat._homes import HOMES
 
-_FAMILIES = [name for name, home in HOMES.items() if home.startswith("distributions.")]
+_FAMILIES = [name for name, home in HOMES.items() if "distributions." in home and name[0].isupper()]
 _LONGEST = 100_000
 
 

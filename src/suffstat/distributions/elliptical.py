@@ -1,9 +1,9 @@
 """What the multivariate Normal and t share: a centre, a matrix, and distances by its factor."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from suffstat.linalg.cholesky import THIN, Cholesky, RowFactors, correlations, d
 from suffstat.runtime.arguments import checked
 from suffstat.runtime.threads import run, slices
 from suffstat.special.draws import fill_normal
+from suffstat.summaries.names import Name, match
 
 
 def covariance(data: ArrayLike, name: str, full_rank: bool = False) -> Array:
@@ -44,6 +45,13 @@ def covariance(data: ArrayLike, name: str, full_rank: bool = False) -> Array:
     return matrix
 
 
+def as_mapping(values: Any) -> dict[Any, Any]:
+    """What is conditioned on: a mapping, or a pandas row."""
+    if not hasattr(values, "keys"):
+        raise InputError(f"expected {{column: value}}, not a {type(values).__name__}")
+    return dict(values)
+
+
 class Elliptical(Distribution):
     """A density that depends on x only through (x − centre)ᵀ matrix⁻¹ (x − centre)."""
 
@@ -61,6 +69,28 @@ class Elliptical(Distribution):
     def matrix(self) -> Array:
         """The covariance or the scale matrix, (d, d)."""
         return getattr(self, list(self._event_dims)[1])
+
+    @property
+    def names(self) -> tuple[Name, ...] | None:
+        """Of the coordinates: a model's columns, or the parameters' pandas labels."""
+        return self._labelled or None
+
+    def named(self, names: Sequence[Name] | None) -> Self:
+        """The same distribution, whose coordinates have these `names`."""
+        if names and not len(set(names)) == len(names) == self.dim:
+            raise InputError(f"expected {self.dim} distinct names, not {names!r}")
+        renamed = object.__new__(type(self))
+        vars(renamed).update(vars(self), _labelled=tuple(names or ()))
+        return renamed
+
+    def _names_at(self, positions: Array) -> list[Name] | None:
+        return [self.names[j] for j in positions] if self.names else None
+
+    def _where(self, defined: Array) -> Self:
+        return super()._where(defined).named(self.names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), {"_labelled": self._labelled}
 
     @cached_property
     def event_shape(self) -> tuple[int, ...]:
@@ -103,7 +133,7 @@ class Elliptical(Distribution):
 
     def _check_rank(self) -> None:
         if not self.batch_shape and not self.factor.full_rank:
-            raise UndefinedError(f"the covariance is singular: {self.factor.fault()}")
+            raise UndefinedError(f"the covariance is singular: {self.factor.fault(self.names)}")
 
     @cached_property
     def _whitening(self) -> Affine:
@@ -187,8 +217,17 @@ class Elliptical(Distribution):
     ) -> Self:
         """The conditional, from its centre and matrix and the `count` values that are given."""
 
-    def _indices(self, indices: Iterable[int]) -> Array:
-        at = np.array(list(indices) if isinstance(indices, Iterable) else [indices])
+    def _position(self, index: Name) -> int:
+        """Text is a name, and an integer is a position."""
+        if not isinstance(index, str):
+            return index
+        if not self.names:
+            raise InputError(f"the coordinates have no names, so give a position for {index!r}")
+        return self.names.index(match([index], self.names)[0])
+
+    def _indices(self, indices: Iterable[Name]) -> Array:
+        listed = indices if isinstance(indices, Iterable) else [indices]
+        at = np.array([self._position(index) for index in listed])
         if (
             at.dtype.kind not in "iu"
             or at.ndim != 1
@@ -201,22 +240,29 @@ class Elliptical(Distribution):
     @overload
     def marginal(self, indices: int) -> Normal | StudentT: ...
     @overload
-    def marginal(self, indices: Iterable[int] | str) -> Self: ...
-    def marginal(self, indices: int | Iterable[int] | str) -> Normal | StudentT | Self:
-        """The distribution of the coordinates at `indices`; of one alone, a scalar distribution.
+    def marginal(self, indices: str) -> Any: ...
+    @overload
+    def marginal(self, indices: Iterable[Name]) -> Self: ...
+    def marginal(self, indices: Name | Iterable[Name]) -> Normal | StudentT | Self:
+        """The distribution of the coordinates at `indices`, which are positions or `names`.
 
-        As the posterior of a mean, this is its own marginal("mean").
+        That of one alone is a scalar distribution. As the posterior of a mean, this is its own
+        marginal("mean").
         """
-        if isinstance(indices, str):
+        if isinstance(indices, str) and (
+            not self.names or (indices == "mean" and indices not in self.names)
+        ):
             return chosen_marginal(indices, {"mean": lambda: self})
-        if isinstance(indices, int | np.integer):
+        if isinstance(indices, str | int | np.integer):
             (at,) = self._indices([indices])
             return self.coordinates()[(*[slice(None)] * len(self.batch_shape), at)]
         at = self._indices(indices)
-        return self._given(self.centre[..., at], self.matrix[..., at[:, None], at], 0, 0.0)
+        part = self._given(self.centre[..., at], self.matrix[..., at[:, None], at], 0, 0.0)
+        return part.named(self._names_at(at))
 
-    def condition(self, values: Mapping[int, ArrayLike]) -> Self:
-        """The distribution of the other coordinates, in order, given `values` as {index: value}."""
+    def condition(self, values: Mapping[Any, ArrayLike]) -> Self:
+        """That of the other coordinates, in order, given `values` as {name or position: value}."""
+        values = as_mapping(values)
         if not values:
             return self
         seen = self._indices(values)
@@ -225,7 +271,8 @@ class Elliptical(Distribution):
             raise InputError("every coordinate is given, so nothing is left to have a distribution")
         factor = Cholesky(self.matrix[..., seen[:, None], seen])
         if not self.batch_shape and not factor.full_rank:
-            raise UndefinedError(f"cannot condition on these: {factor.fault(seen.tolist())}")
+            cause = factor.fault(self._names_at(seen) or seen.tolist())
+            raise UndefinedError(f"cannot condition on these: {cause}")
         point = np.stack(np.broadcast_arrays(*(checked(x, "a value") for x in values.values())), -1)
         white = factor.whiten(point - self.centre[..., seen])
         slopes = factor.inverse @ self.matrix[..., seen[:, None], rest]
@@ -233,7 +280,8 @@ class Elliptical(Distribution):
         before = self.matrix[..., rest[:, None], rest]
         matrix = before - slopes.mT @ slopes
         free = ~(diagonal(matrix) <= THIN * diagonal(before))  # The others are fixed exactly.
-        return self._given(centre, matrix * outer(free), len(seen), (white**2).sum(axis=-1))
+        given = self._given(centre, matrix * outer(free), len(seen), (white**2).sum(axis=-1))
+        return given.named(self._names_at(rest))
 
     def mahalanobis(self, x: ArrayLike) -> Array:
         """The distance of x (..., d) from the centre, in units of the matrix; not its square."""

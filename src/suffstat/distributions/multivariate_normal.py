@@ -44,6 +44,12 @@ class MultivariateNormal(Elliptical):
     def _log_constant(self) -> Array:
         return -(self.dim * LOG_2PI + self.factor.log_determinant) / 2
 
+    @property
+    def entropy(self) -> Array:
+        """In nats: (d ln 2πe + ln|Σ|) / 2. It needs full rank."""
+        self._check_rank()
+        return self.dim / 2 - self._log_constant
+
     def _log_pdf(self, x: Array) -> Array:
         return self._squared_distance(x, -0.5, self._log_constant)
 

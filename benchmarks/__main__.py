@@ -31,6 +31,7 @@ SUITES = [
     "experiments",
     "changes",
     "regression",
+    "incomplete",
     "wide",
     "calls",
     "files",

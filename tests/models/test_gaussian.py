@@ -92,3 +92,38 @@ def test_shrinkage_is_offered_only_where_it_helps():
 def test_it_works_in_a_search():
     search = GridSearchCV(ss.Gaussian(), {"shrinkage": [0.0, 0.9]})
     assert search.fit(rows(np.random.default_rng(0), 200)).best_params_ == {"shrinkage": 0.0}
+
+
+NAMED = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 4)).cumsum(1), columns=list("abcd"))
+
+
+def test_correlations_agree_with_pandas_and_with_residuals():
+    model = ss.Gaussian().fit(NAMED * [1e-9, 1, 1e9, 1])
+    close(model.corr, NAMED.corr())
+    others = np.c_[np.ones(60), NAMED[["b", "d"]]]
+    residuals = NAMED[["a", "c"]] - others @ np.linalg.lstsq(others, NAMED[["a", "c"]])[0]
+    close(model.partial_corr[np.ix_([0, 2], [0, 2])], residuals.corr(), 1e-10)
+
+
+def test_select_is_a_fit_on_those_columns():
+    model, expected = ss.Gaussian(4).fit(NAMED), ss.Gaussian().fit(NAMED[["d", "a"]])
+    for part in (model.select(["d", "a"]), model.select([-1, 0])):
+        close(part.log_pdf(NAMED), expected.log_pdf(NAMED))
+        assert part.partial_fit(NAMED).table()["variable"].to_list() == ["d", "a"]
+    close(model.set_mean([1, 2, 3, 4]).select("c").mean, [3])
+    for wrong in ([], ["a", "a"], "z", [4]):
+        with pytest.raises(ss.InputError, match="column"):
+            model.select(wrong)
+
+
+def test_correlations_and_select_in_groups():
+    frame = NAMED.assign(k=np.arange(60) % 3, b=NAMED.b.where(np.arange(60) % 3 > 0, 7.0))
+    model = ss.Gaussian().fit(frame, by="k")
+    for key, rows_of_key in frame.groupby("k"):
+        close(model.corr[key], rows_of_key[list("abcd")].corr())
+        close(model.select(["c", "a"]).cov[key], rows_of_key[["c", "a"]].cov(ddof=0))
+    close(model.partial_corr[2], ss.Gaussian().fit(NAMED[2::3]).partial_corr)
+    assert np.isnan(model.partial_corr[0]).all()
+    for name in ("corr", "partial_corr"):
+        with pytest.raises(ss.UndefinedError, match="'b'"):
+            getattr(model[0], name)

@@ -12,6 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from suffstat import __version__
 from suffstat.cli import commands
+from suffstat.cli.gaussian_commands import ALL as GAUSSIAN_COMMANDS
 from suffstat.cli.text import discard, tell
 from suffstat.errors import (
     ColumnChoiceWarning,
@@ -31,6 +32,8 @@ for command in commands.ALL:
     app.command(command)
 app.command("suffstat.cli.experiment_command:experiment")
 app.command("suffstat.cli.changes_command:changes")
+for gaussian_command in GAUSSIAN_COMMANDS:
+    app.command(gaussian_command)
 
 
 def _run(arguments: Sequence[str] | None) -> int:

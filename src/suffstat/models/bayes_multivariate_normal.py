@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from suffstat._types import Array, Column, Data, Missing, Notes
+from suffstat._types import Array, Missing, Notes
 from suffstat.distributions.distribution import quietly
 from suffstat.distributions.elliptical import Elliptical, covariance
 from suffstat.distributions.multivariate_normal import MultivariateNormal
@@ -20,10 +21,10 @@ from suffstat.keys.pandas_labels import labels_of
 from suffstat.linalg.cholesky import Cholesky, diagonal
 from suffstat.models.core.conjugate import Conjugate
 from suffstat.models.core.family import MORE_DATA, Family, Predictive, Prior
-from suffstat.models.core.filling import filled
+from suffstat.models.core.filling import Filling, conditioned, filled
 from suffstat.models.core.learning import FREQUENCIES, about_one
 from suffstat.models.core.model import TableColumns
-from suffstat.models.core.observations import Vectors
+from suffstat.models.core.observations import Vectors, check_width
 from suffstat.runtime.arguments import checked
 from suffstat.runtime.compiling import frozen
 from suffstat.summaries.keyed import column_order
@@ -133,7 +134,7 @@ class UnknownMeanAndCovariance(VectorFamily[NormalWishart]):
         return dim
 
 
-class BayesMultivariateNormal(Conjugate[Prior, Predictive, Moments]):
+class BayesMultivariateNormal(Conjugate[Prior, Predictive, Moments], Filling):
     """Rows x ~ Normal(μ, covariance Σ).
 
     | known   | prior              | predictive         |
@@ -240,11 +241,17 @@ class BayesMultivariateNormal(Conjugate[Prior, Predictive, Moments]):
             enough &= ~lacking
         if self.group_keys is None and not enough:
             self.answered()  # This raises the error that names the cause.
-        return quietly(self.family.predictive)(self._updated)._where(enough)
+        predictive = quietly(self.family.predictive)(self._updated)
+        return predictive._where(enough).named(self.names.columns)
 
-    def impute(self, data: Data, *, columns: Column = None, by: Column = None) -> Array:
-        """The rows of `data` (n, d), with each gap filled by its mean given the rest of its row.
+    def condition(self, values: Mapping[Any, ArrayLike]) -> Elliptical:
+        """The predictive of the other columns, given `values` as {column: value}."""
+        return conditioned(self, self.distribution, values)
 
-        `columns` and `by` are as in `fit`. The gaps of a group that has no answer stay NaN.
-        """
-        return self._for_rows(data, self.request(columns, by)._replace(on_host=True), filled)
+    def _filled(self, batch: Batch) -> Array:
+        normal: Any = self.next_row
+        check_width(type(self).__name__, batch.values.shape[1], normal.dim)
+        rows = filled(normal, batch.values, groups := self.groups_of(batch))
+        if groups is not None and self._new_group is not None:
+            rows[groups < 0] = filled(self._new_group, rows[groups < 0], None)
+        return rows

@@ -1,42 +1,62 @@
 """The multivariate Gaussian, by maximum likelihood."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Self
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from suffstat._types import Array, Column, Data, Missing, Notes, Seed
+from suffstat._types import Array, Column, Data, MissingOrEm, Notes, Seed
 from suffstat.distributions.elliptical import covariance
 from suffstat.distributions.multivariate_normal import MultivariateNormal
 from suffstat.errors import InputError, UndefinedError, listing
+from suffstat.io.batch import Batch
+from suffstat.io.passes import Source
 from suffstat.keys.pandas_labels import in_order
 from suffstat.linalg.cholesky import correlations, outer
+from suffstat.linalg.imputation import filling_precision
 from suffstat.models.core.density_model import DensityModel
-from suffstat.models.core.estimator import Estimator
-from suffstat.models.core.filling import filled
+from suffstat.models.core.estimator import mean_score
+from suffstat.models.core.filling import (
+    column_positions,
+    conditioned,
+    filled,
+    oddest_cells,
+    score_gaps,
+)
+from suffstat.models.core.incomplete.em_model import EMModel
+from suffstat.models.core.incomplete.normal_em import NormalEM
 from suffstat.models.core.model import TableColumns
-from suffstat.models.core.observations import VECTORS, distance
+from suffstat.models.core.observations import VECTORS, Formula, check_width, distance
 from suffstat.models.core.state import State, result
 from suffstat.runtime.arguments import checked, single, whole
-from suffstat.runtime.arrays import as_array
 from suffstat.runtime.limits import check_room
+from suffstat.summaries.keyed import KeyedSummary
 from suffstat.summaries.moments import Moments
-from suffstat.summaries.names import Name, match
+from suffstat.summaries.names import Name
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
-class SetByHand(NamedTuple):
+class GaussianParameters(NamedTuple):
+    """Those that were set by hand, and the record of a fit by EM."""
+
     mean: Array | None = None
     cov: Array | None = None
+    log_likelihoods: tuple[float, ...] | None = None
 
 
-class Gaussian(Estimator[Moments], DensityModel[Moments]):
+class Gaussian(EMModel, DensityModel[Moments]):
     """The mean x̄ and the covariance S/n of rows of numbers.
 
     dim: the number of columns. With it, the model is the standard normal until it is fitted.
     shrinkage: the share, from 0 to 1, by which to pull the correlations toward 0, or "oas" to
         choose it from the data. The variances stay, so the columns' units do not matter.
-    missing: "skip" a row with a gap, or raise an "error".
+    missing: "skip" a row with a gap, raise an "error", or with "em" fit and score every cell
+        that is there, by maximum likelihood.
 
     >>> Gaussian().fit([[0, 0], [1, 2], [2, 1], [5, 3]]).cov
     array([[3.5 , 1.75],
@@ -44,14 +64,14 @@ class Gaussian(Estimator[Moments], DensityModel[Moments]):
     """
 
     observations = VECTORS
-    parameters_type = SetByHand
+    parameters_type = GaussianParameters
 
     def __init__(
         self,
         dim: int | None = None,
         shrinkage: float | Literal["oas"] | None = None,
         *,
-        missing: Missing = "skip",
+        missing: MissingOrEm = "skip",
     ) -> None:
         self.dim, self.shrinkage, self.missing = dim, shrinkage, missing
 
@@ -70,10 +90,17 @@ class Gaussian(Estimator[Moments], DensityModel[Moments]):
 
     @property
     def _by_hand(self) -> dict[str, Array]:
-        given = self._state.parameters
-        return {name: x for name, x in given._asdict().items() if x is not None} if given else {}
+        if (given := self._state.parameters) is None:
+            return {}
+        return {name: x for name, x in (("mean", given.mean), ("cov", given.cov)) if x is not None}
+
+    def _parameters(self, by_hand: dict[str, Array], history: Any) -> GaussianParameters | None:
+        if history is None and not by_hand:
+            return None
+        return GaussianParameters(by_hand.get("mean"), by_hand.get("cov"), history)
 
     def _check_addable(self, merging: bool) -> None:
+        super()._check_addable(merging)
         if merging and self._by_hand:
             raise InputError("cannot merge a model with a parameter set by hand; fit it again")
 
@@ -85,6 +112,11 @@ class Gaussian(Estimator[Moments], DensityModel[Moments]):
         if self.shrinkage is not None and self.shrinkage != "oas":
             single(self.shrinkage, "shrinkage (unless it is 'oas')", "between 0 and 1")
         return summary
+
+    def _state_with_gaps(
+        self, keyed: KeyedSummary[Moments], em: NormalEM, again: Source | None
+    ) -> State:
+        return self._completed(keyed, em, None if self.shrinkage else "use shrinkage='oas'")
 
     @property
     def n_features_in_(self) -> int:
@@ -107,7 +139,8 @@ class Gaussian(Estimator[Moments], DensityModel[Moments]):
                 raise UndefinedError("no usable rows have been seen")
             with np.errstate(all="ignore"):
                 mean, cov = data.mean, self._shrunk(data.scatter / data.n[..., None, None], data.n)
-        return MultivariateNormal.unchecked(**{"mean": mean, "cov": cov, **self._by_hand})
+        normal = MultivariateNormal.unchecked(**{"mean": mean, "cov": cov, **self._by_hand})
+        return normal.named(self.names.columns)
 
     def _shrunk(self, cov: Array, n: Array) -> Array:
         if not self.shrinkage:
@@ -148,24 +181,31 @@ class Gaussian(Estimator[Moments], DensityModel[Moments]):
         """The correlation of each two columns given all the others, (d, d). It needs full rank."""
         return _with_unit_diagonal(-correlations(self.next_row.factor.inverted())[1])
 
+    @property
+    def entropy(self) -> Array:
+        """Of the `distribution`, in nats. It needs full rank."""
+        return self.next_row.entropy
+
+    def condition(self, values: Mapping[Any, ArrayLike]) -> MultivariateNormal:
+        """The distribution of the other columns, given `values` as {column: value}.
+
+        >>> Gaussian().fit({"a": [0, 1, 2, 5], "b": [0, 2, 1, 3]}).condition({"a": 4})
+        MultivariateNormal(mean=[2.5], cov=[[0.375]])
+        """
+        return conditioned(self, self.distribution, values)
+
     def select(self, columns: Name | Sequence[Name]) -> Self:
         """The model of some `columns`, by name, or by position if they have no such name.
 
         It holds the same rows: one that was skipped for a gap in another column stays skipped.
         """
-        wanted = [columns] if isinstance(columns, str | int) else list(columns)
-        dim = self.n_features_in_
-        names = list(self.names.columns or self.variables(dim))
-        are_positions = all(isinstance(x, int | np.integer) and x not in names for x in wanted)
-        if are_positions and all(-dim <= int(x) < dim for x in wanted):
-            wanted = [names[int(x)] for x in wanted]
-        at = [names.index(name) for name in match(wanted, names)]
+        wanted = [columns] if isinstance(columns, str | int | np.integer) else list(columns)
+        at = column_positions(self, self.n_features_in_, wanted)
         if not at or len(set(at)) < len(at):
             raise InputError(f"select takes one or more distinct columns, not {columns!r}")
         given = {name: x[np.ix_(*[at] * x.ndim)] for name, x in self._by_hand.items()}
-        model = self._with(
-            State(self.keyed and self.keyed.select(at), SetByHand(**given) if given else None)
-        )
+        parameters = self._parameters(given, None if self._history is None else ())
+        model = self._with(State(self.keyed and self.keyed.select(at), parameters))
         model.dim = self.dim and len(at)
         return model
 
@@ -176,7 +216,8 @@ class Gaussian(Estimator[Moments], DensityModel[Moments]):
         shape = (self.n_features_in_ if started else len(value),) * ndim
         if value.shape != shape:
             raise InputError(f"{name} must have shape {shape}, not {value.shape}")
-        self._state = self._state.having(SetByHand(**self._by_hand | {name: value}))
+        parameters = self._parameters(self._by_hand | {name: value}, self._history)
+        self._state = self._state.having(parameters)
         return self
 
     def set_mean(self, mean: ArrayLike) -> Self:
@@ -186,7 +227,7 @@ class Gaussian(Estimator[Moments], DensityModel[Moments]):
         )
 
     def set_cov(self, cov: ArrayLike) -> Self:
-        """Use this symmetric, positive semidefinite (d, d) until the next fit or update."""
+        """Use this symmetric, positive semidefinite `cov` (d, d) until the next fit or update."""
         return self._set(
             "cov",
             covariance(in_order(cov, self.names.columns, "cov", square=True), "cov"),
@@ -227,23 +268,46 @@ class Gaussian(Estimator[Moments], DensityModel[Moments]):
         """
         return self._evaluate(distance, data, self.request(columns, by))
 
-    def impute(self, data: Data, *, columns: Column = None, by: Column = None) -> Array:
-        """The rows of `data` (n, d), with each gap filled by its mean given the rest of its row.
+    def _apply(self, formula: Formula, batch: Batch, groups: Array | None, new: bool) -> Array:
+        scores = super()._apply(formula, batch, groups, new)
+        if self.missing == "em":
+            score_gaps(self.next_row, formula, batch.values, groups, scores)
+        return scores
 
-        `columns` and `by` are as in `fit`. The gaps of a group that has no answer stay NaN.
-        """
-        return self._for_rows(data, self.request(columns, by)._replace(on_host=True), filled)
+    def _top_columns(self, batch: Batch, groups: Array | None) -> pl.Series:
+        names = super()._top_columns(batch, groups)
+        if self.missing != "em" or not names.has_nulls():
+            return names
+        found = oddest_cells(self.next_row, batch.values, groups)
+        (rows,) = np.nonzero(~np.isnan(found))
+        return names.scatter(
+            rows, np.array(self.variables(self.next_row.dim))[found[rows].astype(int)]
+        )
+
+    @result
+    def _filling_precision(self) -> Array:
+        """A covariance that is singular for want of rows says too little to fill a gap."""
+        varying = np.count_nonzero(self.distribution.var, axis=-1)
+        has_rows = (
+            ("cov" in self._by_hand) | (self.n > varying) | (self.n > 1) & bool(self.shrinkage)
+        )
+        normal = self.distribution if np.any(has_rows) else self.next_row
+        return filling_precision(normal.factor, has_rows)
+
+    def _filled(self, batch: Batch) -> Array:
+        check_width("Gaussian", batch.values.shape[1], self.distribution.dim)
+        groups = self.groups_of(batch)
+        return filled(self.distribution, batch.values, groups, self._filling_precision)
 
     def score(
         self, data: Data, y: Any = None, *, columns: Column = None, by: Column = None
     ) -> float:
-        """The mean log density of the rows that have one. The arguments are as in `fit`."""
+        """The mean log density of the rows of `data` that have one.
+
+        `y`, `columns` and `by` are as in `fit`.
+        """
         self._check_names(data)
-        scores = np.atleast_1d(as_array(self.log_pdf(data, columns=columns, by=by)))
-        scored = ~np.isnan(scores)
-        if not scored.any():
-            raise InputError("there is no row to score")
-        return float((scores if scored.all() else scores[scored]).mean())
+        return mean_score(self.log_pdf(data, columns=columns, by=by))
 
     def _table_columns(self, level: float) -> TableColumns:
         normal = self.distribution

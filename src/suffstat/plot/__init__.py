@@ -9,6 +9,7 @@ from suffstat.plot.densities import distribution, posterior, predictive
 from suffstat.plot.effect_figures import lifts
 from suffstat.plot.fonts import with_fonts
 from suffstat.plot.groups import comparison, intervals, pooling
+from suffstat.plot.imputation_figure import imputations
 from suffstat.plot.label_bars import bars
 from suffstat.plot.natural import model
 from suffstat.plot.partitions import classes, clusters
@@ -28,6 +29,7 @@ __all__ = [
     "distribution",
     "ellipses",
     "explained_variance",
+    "imputations",
     "intervals",
     "learning",
     "lifts",

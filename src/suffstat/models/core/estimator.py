@@ -13,7 +13,18 @@ from suffstat.io.passes import Source
 from suffstat.io.request import Request
 from suffstat.keys.pandas_labels import is_pandas
 from suffstat.models.core.model import Model
+from suffstat.runtime.arrays import as_array
 from suffstat.summaries.keyed import S
+from suffstat.summaries.names import Role
+
+
+def mean_score(log_densities: Any) -> float:
+    """Over the rows that have one."""
+    scores = np.atleast_1d(as_array(log_densities))
+    scored = ~np.isnan(scores)
+    if not (count := np.count_nonzero(scored)):
+        raise InputError("there is no row to score")
+    return float(scores.sum(where=scored) / count if count < len(scores) else scores.mean())
 
 
 class Estimator(Model[S]):
@@ -49,6 +60,10 @@ class Estimator(Model[S]):
             self._in_order = y is not None and names == self.names.columns
         return self
 
+    def _to_learn(self, columns: Column, roles: dict[Role, Column]) -> Request:
+        """How the model reads the rows that it learns from."""
+        return Request("rows", columns, roles, on_host=self.missing == "em")
+
     def fit(  # type: ignore[override]
         self,
         data: Data,
@@ -64,7 +79,7 @@ class Estimator(Model[S]):
         by, weights: the keys of groups and the rows' frequencies, as names or as arrays.
         """
         roles = {} if by is None and weights is None else self._roles(by, weights, {})
-        self._fit(Source(data, Request("rows", columns, roles)))
+        self._fit(Source(data, self._to_learn(columns, roles), (), self._gap_advice))
         return self._note_caller(data, y)
 
     def partial_fit(  # type: ignore[override]
@@ -78,18 +93,15 @@ class Estimator(Model[S]):
         discount: float = 1.0,
         again: bool = False,
     ) -> Self:
-        """Add rows, with the arguments of `fit`. The result is that of one fit on them all.
+        """Add the rows of `data`. The result is that of one fit on them all.
 
+        y, columns, by, weights: as in `fit`.
         discount: below 1, first fade the older data of the groups in `data` by this factor.
         again: take a file even if the model has already taken it in.
         """
         self._check_names(data)
-        self._add(
-            data,
-            Request("rows", columns, self._roles(by, weights, {}), self.names),
-            discount,
-            again,
-        )
+        request = self._to_learn(columns, self._roles(by, weights, {}))
+        self._add(data, request._replace(known=self.names), discount, again)
         return self._note_caller(data, y)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

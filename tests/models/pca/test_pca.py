@@ -173,11 +173,21 @@ def test_components_set_by_hand():
             model.set_components(wrong)
 
 
-@pytest.mark.parametrize("wanted", [0, 3, 1.0, -1, True, "mle"])
+@pytest.mark.parametrize("wanted", [0, 3, 1.0, -1, True, "auto"])
 def test_settings_are_checked_at_first_use(wanted):
     model = ss.PCA(wanted)
     with pytest.raises(ss.InputError, match="n_components"):
         model.fit(B)
+
+
+def test_results_follow_a_change_of_settings():
+    data = load_digits().data
+    model = ss.PCA(5).fit(data).set_params(n_components=10)
+    assert model.n_components_ == len(model.table()) == model.transform(data).shape[1] == 10
+    close(model.transform(data), ss.PCA(10).fit_transform(data), 0, 1e-9)
+    wide = ss.PCA(1).fit(with_spectrum(10, 1025, [2, 1])).set_params(n_components=2)
+    with pytest.raises(ss.NotFittedError, match="fit again"):
+        _ = wide.components_
 
 
 def test_results_that_do_not_exist():

@@ -3,22 +3,30 @@
 from functools import partial, reduce
 from math import ceil
 from operator import add
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from suffstat._types import Array
 from suffstat.io.batch import Batch
-from suffstat.io.passes import Source, warn_of_gaps
+from suffstat.io.memory.sparse_table import SparseTable, is_sparse
+from suffstat.io.passes import Source
+from suffstat.io.request import Request
 from suffstat.linalg.affine import Affine
 from suffstat.linalg.centred_matrix import Centred
 from suffstat.linalg.eigen import Spectrum, count_kept, decompose, refine, signed
+from suffstat.linalg.sparse_eigen import by_lanczos
+from suffstat.linalg.sparse_matrix import SparseCentred
 from suffstat.linalg.wide_eigen import by_gram, by_krylov
+from suffstat.models.pca.dimension_choice import check_rows, likeliest_count
+from suffstat.models.pca.sparse_rows import centred_sparse, mapped
 from suffstat.runtime.gaps import Gaps
 from suffstat.runtime.threads import slices
 from suffstat.summaries.moments import Moments
 
 _ROTATED_CELLS = 1 << 21
+# A number of components, a share of the variance, "mle" to choose, or None for all.
+Wanted: TypeAlias = float | Literal["mle"] | None
 
 
 class Axes(NamedTuple):
@@ -29,10 +37,10 @@ class Axes(NamedTuple):
     total: float  # The variance of all d columns.
 
 
-def _rotated_moments(rotate: Affine, batch: Batch) -> Moments:
+def _rotated_moments(rotate: Affine, sd: Array, batch: Batch) -> Moments:
     def of_block(rows: slice) -> Moments:
         weights = None if batch.weights is None else batch.weights[rows]
-        return Moments.gather(rotate(batch.values[rows, ...]), weights, None)
+        return Moments.gather(mapped(rotate, batch.values[rows, :], sd), weights, None)
 
     return reduce(add, map(of_block, slices(batch.n_rows, _ROTATED_CELLS // len(rotate.centre))))
 
@@ -51,12 +59,17 @@ def _axes(
 
 def of_summary(
     data: Moments,
-    wanted: float | None,
+    wanted: Wanted,
     standardize: bool,
     rows: int | None = None,
     again: Source | None = None,
 ) -> Axes:
     """`rows` is how many rows the summary holds, if that is known. `again` has the rows."""
+    if wanted == "mle":
+        check_rows(float(data.n), data.dim)
+        every = of_summary(data, data.dim, standardize, rows, again)
+        kept = slice(likeliest_count(every.variances, float(data.n)))
+        return every._replace(components=every.components[kept], variances=every.variances[kept])
     scale = _scale(np.diag(data.scatter), float(data.n), standardize)
     scatter = data.scatter / scale / scale[:, None] if standardize else data.scatter
     spectrum = decompose(
@@ -65,7 +78,8 @@ def of_summary(
 
     def rotated_scatter(vectors: Array) -> Array:
         assert again is not None
-        rotated = again.reduce(partial(_rotated_moments, Affine(vectors / scale, data.mean)))
+        rotate, sd = Affine(vectors / scale, data.mean), np.sqrt(np.diag(data.scatter) / data.n)
+        rotated = again.reduce(partial(_rotated_moments, rotate, sd))
         assert rotated is not None
         return rotated.scatter
 
@@ -75,29 +89,38 @@ def of_summary(
     return _axes(data.mean, scale, spectrum, wanted, float(np.trace(scatter)), float(data.n))
 
 
-def of_wide(
-    batch: Batch, wanted: float | None, standardize: bool, missing: str
-) -> dict[str, Any] | None:
-    """The axes, with n and n_missing, since no summary is kept to hold them.
-
-    None where a summary is the best route: many rows, and no components that stand out.
-    """
+def centred(batch: Batch, gaps: Gaps, missing: str) -> Centred | SparseCentred:
+    """The rows of a wide batch, with those that have a gap left out and counted."""
     with batch.locating():
-        data = Centred(batch.values, batch.weights, gaps := Gaps())
+        if is_sparse(batch.values):
+            data: Centred | SparseCentred = centred_sparse(batch, gaps, missing)
+        else:
+            data = Centred(batch.values, batch.weights, gaps)
     if data.skipped and missing == "error":
         raise batch.first_gap()
-    if data.weight <= 1:
+    return data
+
+
+def of_wide(
+    batch: Batch, data: Centred | SparseCentred, wanted: Wanted, standardize: bool
+) -> Axes | None:
+    """None where a summary is the best route: many rows, and no components that stand out."""
+    if wanted == "mle":
+        check_rows(data.weight, data.shape[1])
+    if data.weight <= 1 or wanted == "mle":
         return None
     (n, dim), scale = data.shape, _scale(data.squares, data.weight, standardize)
-    data.factors = 1 / scale
-    spectrum = by_krylov(data, wanted) if isinstance(wanted, int) else None
-    if spectrum is None and n >= dim:
-        return None
-    spectrum = spectrum or by_gram(
-        data, wanted or min(dim, max(data.used, min(ceil(data.weight), n)))
-    )
-    if gaps.rows:
-        warn_of_gaps(gaps, batch.names)
+    data.factors, spectrum = 1 / scale, None
+    if isinstance(wanted, int) and isinstance(data, Centred):
+        spectrum = by_krylov(data, wanted)
+    elif isinstance(wanted, int) and isinstance(data, SparseCentred) and 4 * wanted < min(n, dim):
+        spectrum = by_lanczos(data, wanted)
+    if spectrum is None:
+        if n >= dim:
+            return None
+        if isinstance(data, SparseCentred):  # So many components are nearly as large as dense rows.
+            data = Centred(SparseTable(batch.values, Request("rows")), batch.weights, None)
+            data.factors = 1 / scale
+        spectrum = by_gram(data, wanted or min(dim, max(data.used, min(ceil(data.weight), n))))
     mean = data.origin + data.remainder
-    found = _axes(mean, scale, spectrum, len(spectrum.values), data.total, data.weight)
-    return found._asdict() | {"n": data.weight, "n_missing": data.skipped}
+    return _axes(mean, scale, spectrum, len(spectrum.values), data.total, data.weight)

@@ -1,95 +1,72 @@
-"""Principal component analysis: always centred, and exact on every shape."""
+"""The half of PCA that finds and keeps the axes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from suffstat._types import Array, Column, Data, Missing, Notes
+from suffstat._types import Array, Column
 from suffstat.errors import InputError, NotFittedError, UndefinedError
-from suffstat.io.batch import Batch
-from suffstat.io.passes import Source
+from suffstat.io.passes import Source, warn_of_gaps
 from suffstat.io.request import Request
-from suffstat.io.sources import can_reread
 from suffstat.io.wide_data import read_wide
 from suffstat.keys.pandas_labels import in_order
-from suffstat.linalg.affine import Affine, Residuals
 from suffstat.models.core import learning
-from suffstat.models.core import principal_axes as axes
 from suffstat.models.core.estimator import Transformer
-from suffstat.models.core.model import TableColumns
-from suffstat.models.core.observations import VECTORS, check_width
-from suffstat.models.core.principal_axes import Axes
+from suffstat.models.core.incomplete.em_model import EMModel
+from suffstat.models.core.incomplete.incomplete_rows import IncompleteRows, total_of_batch
+from suffstat.models.core.incomplete.normal_em import NormalEM
 from suffstat.models.core.state import State, result
+from suffstat.models.pca import principal_axes as axes
+from suffstat.models.pca.low_rank_em import LowRankEM, Pass
+from suffstat.models.pca.principal_axes import Axes, Wanted
+from suffstat.models.pca.sparse_rows import DenseOrSparse
 from suffstat.runtime.arguments import checked
 from suffstat.runtime.compiling import frozen
-from suffstat.runtime.gaps import refuse_infinite
+from suffstat.runtime.gaps import Gaps
+from suffstat.summaries.keyed import KeyedSummary
 from suffstat.summaries.moments import Moments
-from suffstat.summaries.names import BY, WEIGHTS
+from suffstat.summaries.names import BY, WEIGHTS, Names, Role
 from suffstat.summaries.summary import Summary
 
-if TYPE_CHECKING:
-    import polars as pl
-
 WIDE = 1024  # Up to this many columns, a fit always keeps its d × d summary.
+_WIDEST_FULL_EM = 256  # Beyond this, EM fits a few components sooner than a full covariance.
+_A_COUNT = "set n_components to a small whole number"
 _NO_GROUPS = "PCA takes no groups, so by= or --by does not apply"
 
 
 class FoundAxes(NamedTuple):
     """The axes that a fit found with the rows at hand, and any that were set by hand."""
 
-    spectrum: dict[str, Any] | None = (
-        None  # The fields of `Axes`; without a summary, the counts too.
-    )
+    spectrum: dict[str, Any] | None = None  # The fields of `Axes`; with no summary, the counts too.
     found_for: tuple[Any, ...] = ()  # The n_components and standardize of that fit.
     components: Array | None = None
     mean: Array | None = None
+    log_likelihoods: tuple[float, ...] | None = None
 
 
-class PCA(Transformer[Moments]):
-    """The eigenvectors of the covariance S/(n − 1), largest variance first.
+class AxesModel(EMModel, Transformer[Moments]):
+    """Learning, and the results that need no new rows."""
 
-    n_components: how many to keep, or the share of the variance to reach, or None for all.
-    whiten: scale the scores to variance 1.
-    standardize: divide each column by its sd first, as R's `prcomp(scale = TRUE)` does.
-    missing: "skip" a row with a gap, or raise an "error".
-
-    >>> pca = PCA(1).fit([[-3, 0], [3, 0], [0, -1], [0, 1]])
-    >>> pca.components_, pca.explained_variance_
-    (array([[1., 0.]]), array([6.]))
-    """
-
-    observations = VECTORS
     parameters_type = FoundAxes
-
-    def __init__(
-        self,
-        n_components: float | None = None,
-        *,
-        whiten: bool = False,
-        standardize: bool = False,
-        missing: Missing = "skip",
-    ) -> None:
-        self.n_components, self.whiten, self.standardize = n_components, whiten, standardize
-        self.missing = missing
+    n_components: Wanted
+    standardize: bool
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """The constructor's arguments, apart from `missing`."""
-        return {
-            "n_components": self.n_components,
-            "whiten": self.whiten,
-            "standardize": self.standardize,
-        }
+    def observations(self) -> DenseOrSparse:
+        """What one row holds."""
+        return DenseOrSparse(self.missing)
 
-    def _described(self) -> dict[str, Any]:
-        return {name: value for name, value in self.settings.items() if value}
+    def _to_learn(self, columns: Column, roles: dict[Role, Column]) -> Request:
+        return super()._to_learn(columns, roles)._replace(sparse=True)
 
-    def _wanted(self, dim: int) -> float | None:
+    def _wanted(self, dim: int) -> Wanted:
         wanted = self.n_components
+        if isinstance(wanted, str) and wanted == "mle":
+            return wanted
         is_count = isinstance(wanted, int | np.integer) and not isinstance(wanted, bool)
         if is_count and wanted and 1 <= wanted <= dim:
             return int(wanted)
@@ -97,7 +74,7 @@ class PCA(Transformer[Moments]):
             return wanted and float(wanted)
         raise InputError(
             f"n_components must be an integer from 1 to the {dim} columns, a share in (0, 1), "
-            f"or None, not {wanted!r}"
+            f"'mle' or None, not {wanted!r}"
         )
 
     def _accept(self, summary: Moments) -> Moments:
@@ -121,18 +98,55 @@ class PCA(Transformer[Moments]):
     def _state_of_wide(self, source: Source) -> State | None:
         if (batch := read_wide(source.data, source.request, WIDE)) is None:
             return None
-        wanted = self._wanted(batch.values.shape[1])
-        spectrum = axes.of_wide(batch, wanted, self.standardize, self.missing)
-        return State(None, FoundAxes(spectrum, self._asked), batch.names) if spectrum else None
+        wanted = self._wanted(dim := batch.values.shape[1])
+        data = axes.centred(batch, gaps := Gaps(), self.missing)
+        if gaps.rows and self.missing == "em":
+            if isinstance(wanted, int) and wanted < dim:
+                over = partial(total_of_batch, None, 0, batch)
+                return self._state_of_low_rank(over, dim, data.skipped - gaps.rows, batch.names)
+            if batch.n_rows <= dim:
+                raise InputError(f"with gaps in {dim:,} columns and fewer rows, {_A_COUNT}")
+            return None
+        if (found := axes.of_wide(batch, data, wanted, self.standardize)) is None:
+            return None
+        if gaps.rows:
+            warn_of_gaps(gaps, batch.names, self._gap_advice)
+        spectrum = found._asdict() | {"n": data.weight, "n_missing": data.skipped}
+        return State(None, FoundAxes(spectrum, self._asked), batch.names)
 
     def _state_of_summary(self, source: Source) -> State:
-        keyed = learning.first_summary(self, source)
-        data = keyed.summary
+        if self._uses_em(source):
+            state = self._first_state_by_em(source)
+        else:
+            state = State(learning.first_summary(self, source))
+        if state.keyed is None or state.parameters:  # EM has run.
+            return state
+        data = state.keyed.summary
         if data.n <= 1 + 1e-6 or isinstance(source.data, Summary) or not source.can_reread:
-            return State(keyed)
+            return state
         rows = None if WEIGHTS in source.request.roles else int(data.n)
         found = axes.of_summary(data, self._wanted(data.dim), self.standardize, rows, source)
-        return State(keyed, FoundAxes(found._asdict(), self._asked))
+        return state.having(FoundAxes(found._asdict(), self._asked))
+
+    def _state_with_gaps(
+        self, keyed: KeyedSummary[Moments], em: NormalEM, again: Source | None
+    ) -> State:
+        """By the full covariance, unless the cells are too few for one, or the columns too many."""
+        wanted = self._wanted(dim := keyed.summary.dim)
+        suits_full = dim <= _WIDEST_FULL_EM and em.together.min() >= 2 * dim
+        if suits_full or again is None or not isinstance(wanted, int) or wanted == dim:
+            return self._completed(keyed, em, f"else {_A_COUNT}")
+        empty = int(keyed.summary.n_missing - em.survey.rows[0])
+        over = IncompleteRows.with_complete(again).total
+        return self._state_of_low_rank(over, dim, empty, keyed.names)
+
+    def _state_of_low_rank(self, over: Pass, dim: int, skipped: int, names: Names) -> State:
+        count = self._wanted(dim)
+        assert isinstance(count, int)
+        em = LowRankEM(over, dim, count, self.standardize, names.columns)
+        spectrum, history = em.run()
+        spectrum |= {"n": em.weight, "n_missing": skipped}
+        return State(None, FoundAxes(spectrum, self._asked, log_likelihoods=history), names)
 
     @property
     def _found(self) -> FoundAxes:
@@ -143,19 +157,24 @@ class PCA(Transformer[Moments]):
         """What a fit that kept no summary found."""
         return None if self.keyed else self._found.spectrum
 
+    def _no_summary(self) -> str:
+        return (
+            f"fit kept no d x d summary of these {self.n_features_in_:,} columns, so nothing can "
+            "be added to it; start with partial_fit on a new PCA, which keeps one"
+        )
+
     def _check_addable(self, merging: bool) -> None:
+        super()._check_addable(merging)
         if self._wide:
-            raise UndefinedError(
-                f"fit kept no d x d summary of these {len(self._wide['mean']):,} columns, so "
-                "nothing can be added to it; start with partial_fit on a new PCA, which keeps one"
-            )
+            raise UndefinedError(self._no_summary())
         if merging and self._found.components is not None:
             raise InputError("cannot merge a model with a parameter set by hand; fit it again")
 
     @property
     def summary(self) -> Moments:
         """The immutable summary of all the data."""
-        self._check_addable(merging=False)
+        if self._wide:
+            raise UndefinedError(self._no_summary())
         return super().summary
 
     @property
@@ -170,7 +189,7 @@ class PCA(Transformer[Moments]):
 
     @result
     def _fitted_axes(self) -> Axes:
-        spectrum, found_for, *_ = self._found
+        spectrum, found_for = self._found.spectrum, self._found.found_for
         if spectrum and found_for == self._asked:
             return Axes(*(spectrum[name] for name in Axes._fields))
         if self._wide:
@@ -187,7 +206,7 @@ class PCA(Transformer[Moments]):
     @result
     def _axes(self) -> Axes:
         """The fitted axes, or those set by hand with the data's variance along them, if known."""
-        *_, components, mean = self._found
+        components, mean = self._found.components, self._found.mean
         if components is None or mean is None:
             return self._fitted_axes
         known = self.n > 1
@@ -224,7 +243,9 @@ class PCA(Transformer[Moments]):
     @property
     def n_features_in_(self) -> int:
         """The number of columns."""
-        return len(self.mean_)
+        if self._wide:
+            return len(self._wide["mean"])
+        return self.summary.dim if self.keyed else len(self.mean_)
 
     @property
     def n_components_(self) -> int:
@@ -278,99 +299,3 @@ class PCA(Transformer[Moments]):
         left = min(self.n_features_in_, float(self.n)) - self.n_components_
         rest = max(self._axes.total - float(self.explained_variance_.sum()), 0.0)
         return rest / left if left > 0 else 0.0
-
-    @result
-    def _score_sd(self) -> Array:
-        """What the scores are divided by, as a column."""
-        if not self.whiten:
-            return np.ones((1, 1))
-        if (thick := np.count_nonzero(self.explained_variance_)) < self.n_components_:
-            raise UndefinedError(
-                f"cannot whiten component {thick + 1}: its variance is 0, or too small to be "
-                f"resolved; keep at most n_components={thick}"
-            )
-        return np.sqrt(self.explained_variance_)[:, None]
-
-    @result
-    def _forward(self) -> Affine:
-        return Affine(self.components_ / self.scale_ / self._score_sd, self.mean_)
-
-    @result
-    def _backward(self) -> Affine:
-        return Affine((self.components_ * self.scale_ * self._score_sd).T, shift=self.mean_)
-
-    def _mapped(self, affine: Affine, batch: Batch) -> Array:
-        if batch.n_rows == 0:
-            return np.empty((0, len(affine.shift)))
-        batch.need_matrix()
-        check_width("PCA", batch.values.shape[1], len(affine.centre))
-        mapped = affine(batch.values)
-        refuse_infinite(batch.values, mapped[:, 0])
-        return mapped
-
-    def _scores(self, batch: Batch) -> Array:
-        return self._mapped(self._forward, batch)
-
-    def transform(self, data: Data, *, columns: Column = None) -> Array:
-        """The scores (n, k) of the rows of `data`, or of its `columns`. A gap gives NaN."""
-        self._check_names(data)
-        return self._contained(self._for_rows(data, self.request(columns), PCA._scores), data)
-
-    def transform_frames(self, data: Data, columns: Column = None) -> Iterator[pl.DataFrame]:
-        """`transform` a batch at a time, with the scores in place of the columns they come from."""
-        from suffstat.models.core.result_frames import beside, numbers
-
-        def framed(batch: Batch) -> pl.DataFrame:
-            scores, used = self._scores(batch), set(map(str, batch.names.columns or ()))
-            rest = [column for column in batch.original() if used and column.name not in used]
-            return beside(rest, {f"pc{j}": numbers(x) for j, x in enumerate(scores.T, 1)})
-
-        return Source(data, self.request(columns)).frames(framed)
-
-    def inverse_transform(self, scores: Data) -> Array:
-        """The rows (n, d) that `scores` (n, k) stand for."""
-        return self._for_rows(
-            scores, Request("rows"), lambda pca, batch: pca._mapped(pca._backward, batch)
-        )
-
-    def fit_transform(
-        self, data: Data, y: Any = None, *, columns: Column = None, weights: Column = None
-    ) -> Array:
-        """`fit`, with the same arguments, and then `transform`."""
-        if not can_reread(data):
-            raise InputError("a stream cannot be read twice; call fit, then transform a new one")
-        return self.fit(data, y, columns=columns, weights=weights).transform(data)
-
-    @result
-    def _residuals(self) -> Residuals:
-        return Residuals(self.components_, self.mean_, self.scale_)
-
-    def _errors(self, batch: Batch) -> Array:
-        if batch.n_rows == 0:
-            return np.empty(0)
-        check_width("PCA", batch.values.shape[1], self.n_features_in_)
-        errors = self._residuals(batch.values)
-        refuse_infinite(batch.values, errors)
-        return errors
-
-    def reconstruction_error(self, data: Data, *, columns: Column = None) -> Array:
-        """Each row's squared distance from its reconstruction, in units of `scale_`: shape (n,).
-
-        `data` and `columns` are as in `fit`.
-        """
-        return self._for_rows(data, self.request(columns)._replace(on_host=True), PCA._errors)
-
-    def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Notes]:
-        return {"reconstruction_error": self._errors(batch)}, []
-
-    def _table_columns(self, level: float) -> TableColumns:
-        variance, ratio = self.explained_variance_, self.explained_variance_ratio_
-        names = self.variables(self.n_features_in_)
-        loadings = {f"loading_{name}": self.components_[:, j] for j, name in enumerate(names)}
-        columns = {
-            "variance": variance,
-            "sd": np.sqrt(variance),
-            "ratio": ratio,
-            "cumulative": ratio.cumsum(),
-        }
-        return TableColumns(columns | loadings, {"component": range(1, len(variance) + 1)})

@@ -1,0 +1,167 @@
+"""The rows that EM goes over at every pass: held in memory if they are few, or else read again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from operator import add
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.errors import InputError
+from suffstat.io.batch import Batch
+from suffstat.io.passes import Source
+from suffstat.io.sources import is_dask
+from suffstat.keys.codes import Codes
+from suffstat.linalg.imputation import BLOCK_CELLS
+from suffstat.runtime.compiling import frozen
+from suffstat.runtime.threads import run_blas, slices
+from suffstat.summaries.moments import Moments
+
+if TYPE_CHECKING:
+    import polars as pl
+
+HELD_FLOATS = 3 << 20  # Of data that is in memory already; four times as many of a file or stream.
+_PARTS_FLOATS = 1 << 20  # The room for the partial results of all threads together.
+
+
+class Block(NamedTuple):
+    """Some rows, each of which has a value and a weight."""
+
+    values: Array  # (n, d), float64.
+    weights: Array
+    groups: Array  # Positions among the keys; zeros without groups.
+
+    def at(self, rows: Any) -> Block:
+        return Block(*(part[rows] for part in self))
+
+
+# Sums over a block's rows. Those of two blocks add, each to its like.
+Summing = Callable[[Block], Sequence[Any]]
+
+
+class _Sums(tuple[Any, ...]):
+    def __add__(self, other: Any) -> _Sums:
+        return _Sums(map(add, self, other))
+
+
+def _usable(batch: Batch, groups: Array | None, fewest_gaps: int, rows: slice) -> Block:
+    values = np.asarray(batch.values[rows, :], dtype=np.float64)
+    weights = np.ones(len(values)) if batch.weights is None else batch.weights[rows].astype(float)
+    block = Block(values, weights, np.zeros(len(values), int) if groups is None else groups[rows])
+    gaps = np.count_nonzero(np.isnan(values), axis=1)
+    kept = (fewest_gaps <= gaps) & (gaps < values.shape[1]) & (weights > 0)
+    return block if kept.all() else block.at(kept)
+
+
+def _total(
+    function: Summing, block_at: Callable[[slice], Block], n: int, dim: int, floats: int
+) -> _Sums:
+    """Over n rows, for a total of so many floats. The threads have no effect on the result."""
+    blocks = slices(n, max(BLOCK_CELLS // dim, min(floats // dim, n // 2 + 1), 64))
+    shares = min(max(_PARTS_FLOATS // floats, 2), 16)
+
+    def work(part: slice) -> _Sums:
+        return reduce(add, (_Sums(function(block_at(rows))) for rows in blocks[part]))
+
+    return reduce(add, run_blas(work, slices(len(blocks), -(-len(blocks) // shares))))
+
+
+def _places(labels: pl.DataFrame, keys: pl.DataFrame) -> Array:
+    from suffstat.keys.matching import find
+
+    return find(labels, keys)
+
+
+def total_of_batch(
+    keys: pl.DataFrame | None,
+    fewest_gaps: int,
+    batch: Batch,
+    function: Summing,
+    floats: int,
+) -> Sequence[Any]:
+    codes, groups = batch.keys, None
+    if codes is not None and keys is not None:
+        groups = _places(codes.labels, keys)[codes.positions()]
+    block_at = partial(_usable, batch, groups, fewest_gaps)
+    return _total(function, block_at, batch.n_rows, batch.values.shape[1], floats)
+
+
+class IncompleteRows:
+    """The rows of a source that have a value, and `fewest_gaps` gaps or more.
+
+    The first pass shows each batch to `see`.
+    """
+
+    def __init__(self, source: Source, fewest_gaps: int = 1) -> None:
+        self.source, self._fewest_gaps = source, fewest_gaps
+        self._keys: pl.DataFrame | None = None
+        self._room = HELD_FLOATS * (1 if hasattr(source.data, "shape") else 4)
+        self._fits = not is_dask(source.data)  # Its rows stay on the workers.
+        self._held: Block | None = None
+        self._count = 0
+        self._labels: list[tuple[slice, pl.DataFrame]] = []  # What each batch's codes stand for.
+
+    @classmethod
+    def with_complete(cls, source: Source) -> IncompleteRows:
+        """All the rows of a source without groups, which this reads once more."""
+        rows = cls(source, 0)
+        if rows._fits:
+            source.reduce(lambda batch: rows.see(batch) or 0)  # type: ignore[func-returns-value]
+        return rows
+
+    def see(self, batch: Batch) -> None:
+        codes, dim, first = batch.keys, batch.values.shape[1], self._count
+        groups = codes.positions() if codes is not None and self._fits else None
+        for rows in slices(batch.n_rows, BLOCK_CELLS // dim):
+            if self._fits:
+                self._hold(_usable(batch, groups, self._fewest_gaps, rows))
+        if not self._fits and not self.source.can_reread:
+            raise InputError(
+                f"missing='em' needs several passes, and this stream has over "
+                f"{8 * self._room >> 20} MB of rows with gaps; write it to a file, and fit that"
+            )
+        if self._held and codes is not None:
+            ids = self._held.groups[first : self._count]
+            used, ids[:] = np.unique(ids, return_inverse=True)
+            self._labels.append((slice(first, self._count), codes.labels[used]))
+
+    def _hold(self, block: Block) -> None:
+        n, dim = block.values.shape
+        most = self._room // (dim + 2)
+        if self._count + n > most:
+            self._fits, self._held, self._labels = False, None, []
+            return
+        # Memory that is never written to is never taken.
+        self._held = self._held or Block(np.empty((most, dim)), np.empty(most), np.empty(most, int))
+        if self._held.values.shape[1] == dim:  # Or else adding the summaries will fail.
+            for whole, part in zip(self._held, block, strict=True):
+                whole[self._count : self._count + n] = part
+            self._count += n
+
+    def match(self, keys: pl.DataFrame | None) -> None:
+        """Once the first pass has found all the groups."""
+        self._keys = keys
+        if self._held and keys is not None:
+            for rows, labels in self._labels:
+                self._held.groups[rows] = _places(labels, keys)[self._held.groups[rows]]
+
+    def total(self, function: Summing, floats: int) -> Sequence[Any]:
+        """One pass, whose total has about so many `floats`."""
+        if self._held is None:
+            of_batch = partial(total_of_batch, self._keys, self._fewest_gaps)
+            found = self.source.reduce(partial(of_batch, function=function, floats=floats))
+            assert found is not None
+            return found
+        held = self._held.at(slice(self._count))
+        return _total(function, held.at, max(self._count, 1), held.values.shape[1], floats)
+
+
+def column_moments(block: Block, groups: int) -> Moments:
+    """Of each column's own values, with a row for each column of each group."""
+    dim = block.values.shape[1]
+    cells = (block.groups[:, None] * dim + np.arange(dim)).ravel()
+    codes, values = Codes(frozen(cells), 0, range(groups * dim)), block.values.reshape(-1, 1)
+    return Moments.gather(frozen(values), np.repeat(block.weights, dim), codes)

@@ -35,6 +35,11 @@ class Discrete(Scalar):
         """The standard deviation."""
         return np.sqrt(self.var)
 
+    @property
+    def _skewness(self) -> Array | float:
+        """Only for a first guess at a quantile."""
+        return 0.0
+
     @abstractmethod
     def _log_mass(self, k: Array) -> Array: ...
 
@@ -102,9 +107,9 @@ class Discrete(Scalar):
             return yes
 
         z = np.where(below <= 0.5, special.ndtri(below), -special.ndtri(above))
-        guess = np.where(
-            above > 0, np.minimum(flat.mean + flat.sd * np.maximum(z, -40), flat.most), np.nan
-        )
+        z = np.clip(z, -40, 40)
+        z += np.clip(np.nan_to_num(flat._skewness), -1, 1) * (z * z - 1) / 6  # Cornish and Fisher.
+        guess = np.where(above > 0, np.minimum(flat.mean + flat.sd * z + 0.5, flat.most), np.nan)
         last = np.where(flat.mean > 0, flat.most, flat.mean)
         return np.where(above > 0, least_count(reached, guess), last).reshape(area.shape)
 

@@ -35,6 +35,10 @@ class NegativeBinomial(Discrete):
         return self.mean * (1 + self.mean / self.shape)
 
     @property
+    def _skewness(self) -> Array:
+        return (1 + 2 * self.mean / self.shape) / self.sd
+
+    @property
     def mode(self) -> Array:
         """The likeliest count."""
         return np.floor(np.maximum(self.shape - 1, 0.0) * self.mean / self.shape)

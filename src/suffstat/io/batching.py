@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 _BATCH_CELLS = 1 << 21
 _KEY_BYTES = 1 << 25  # The working space for coding the keys of one batch.
-_ROWS_PER_GROUP = 12  # A batch grows with its groups, so that it outweighs their summary.
+# A batch grows with its groups, so that it outweighs their summary: by so many rows a group, or by
+# as many as need so many bytes.
+_ROWS_PER_GROUP, _BYTES_PER_GROUP = 12, 160
+_SAMPLE = slice(0, 1 << 14)
 _FLOAT = np.dtype(np.float64)
 
 
@@ -69,7 +72,7 @@ def _coding_bytes(keys: Array | pl.Series) -> int:
     sample = np.asarray(keys[:1])
     if sample.dtype.kind in "iu" and np.ptp(np.asarray(keys)) < 1 << 21:
         return 0  # Integers that lie close together are their own codes.
-    return 32 if sample.dtype.kind == "f" else 4
+    return 24 if sample.dtype.kind == "f" else 4
 
 
 class Batcher:
@@ -79,7 +82,7 @@ class Batcher:
         given = {role.word: value for role, value in request.roles.items()}
         has_index = is_pandas(data) or isinstance(data, dict)
         check_in_step(**{"the data": data if has_index else None}, **given)
-        self._converts = request.converts
+        self._converts, self._key_bytes = request.converts, 4
         self._kind, self._before, self._groups = request.kind, 0, 0
         self._arrays = {x: v for x, v in request.roles.items() if x not in first.names.roles}
         for role, value in self._arrays.items():
@@ -177,22 +180,36 @@ class Batcher:
             given = [x for role in labelled for x in _vectors(self._arrays.get(role, range(0)))]
             if any(map(_becomes_objects, given)):
                 cost = 128
-            most = min(most, _KEY_BYTES // cost) if cost else most
+            self._key_bytes = max(cost, 4)
+            if cost and most > _KEY_BYTES // cost:
+                most, by = _KEY_BYTES // cost, [x for x in labelled if x.holds == "keys"]
+                if by and _likely_groups(self._columns(by[0], table, _SAMPLE)) > most / 32:
+                    most *= 2  # As a second batch would, once the groups were known.
         return most
 
     def batches(self, table: Table) -> Iterator[Batch]:
         self.check_lengths(self._before + table.n_rows, at_end=False)
-        least, start = self._least_rows(table), 0
+        step = least = self._least_rows(table)
+        start = 0
         while True:
-            step = max(least, _ROWS_PER_GROUP * self._groups)
             stop = table.n_rows if table.n_rows - start <= step + step // 4 else start + step
-            yield self.batch(table, slice(start, stop))
+            batch = self.batch(table, slice(start, stop))
+            yield batch
             if (start := stop) == table.n_rows:
                 break
+            row_bytes = self._key_bytes + table.width * getattr(batch.values, "itemsize", 8)
+            step = max(least, self._groups * max(_ROWS_PER_GROUP, _BYTES_PER_GROUP // row_bytes))
+            del batch  # Or two would be alive while the next is made.
         self._before += table.n_rows
 
     def finish(self) -> None:
         self.check_lengths(self._before, at_end=True)
+
+
+def _likely_groups(sample: dict[str, Array | pl.Series]) -> float:
+    """Among m rows of g keys that are equally likely, about m² / 2g are repeats."""
+    ids = encode_rows(sample, slots=0).ids
+    return len(ids) ** 2 / (2 * (len(ids) - int(ids.max())))
 
 
 def _becomes_objects(keys: Any) -> bool:

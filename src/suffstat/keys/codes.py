@@ -89,7 +89,11 @@ def encode(values: Array | pl.Series, slots: int = 1 << 21) -> Codes:
         items = values.to_list()
         return _encode_objects([tuple(x) if isinstance(x, list) else x for x in items])
     if values.dtype.is_float():
-        codes = _encode_hashes(pl.Series(values.to_numpy() + 0.0, nan_to_null=True))  # −0 is 0.
+        floats = np.add(values.to_numpy(), 0.0, dtype=np.float64)  # −0 is 0.
+        np.copyto(floats, np.nan, where=np.isnan(floats))  # And every NaN is the same.
+        index, firsts = number_words(floats)
+        labels = pl.Series(floats[firsts], nan_to_null=True).cast(values.dtype)
+        codes = Codes(frozen(index), 0, labels)
         if values.dtype == pl.Float64:
             return codes
         # A Float32 is the decimal that it prints as: 0.1, and not 0.10000000149.

@@ -27,7 +27,8 @@ _NO_BUFFERS = frozen(np.empty(0, dtype=U))
 _LEAST_SHARE = 1 << 17
 _PROBE = 1 << 13  # Among m rows of g keys, about m² / 2g are repeats.
 
-Words = tuple[Array, Array]  # The keys, (n, 1) or (n, 2), and the addresses of a text's buffers.
+# The keys, (n, 1) or (n, 2); the addresses of a text's buffers; and what keeps those alive.
+Words = tuple[Array, Array, object]
 
 
 @kernel
@@ -142,58 +143,92 @@ def _renumber(ids: Array, numbers: Array) -> None:
         ids[i] = numbers[ids[i]]
 
 
-def _grown(table: Array, firsts: Array, n: int) -> tuple[Array, Array]:
-    """With more room. A small table is kept sparse, so that most keys are found at once."""
-    size = len(table) * (4 if len(table) < 1 << 21 else 2) or 4 << min(n.bit_length(), 14)
-    larger = np.zeros((size, 3), dtype=U)
-    longer = np.empty(size // 4 if size < 1 << 19 else size * 5 // 8, np.int64)
-    _move(table, larger)
-    longer[: len(firsts)] = firsts
-    return larger, longer
+class _Numbering:
+    """A table that grows as keys come. A small one is kept sparse, so that few keys collide."""
 
+    def __init__(self) -> None:
+        self._table, self._firsts = np.zeros((0, 3), dtype=U), np.empty(0, dtype=np.int64)
+        self.count = 0
+        self._owners: list[object] = []  # Of the texts that the table points at.
 
-def _number_serially(arrays: Iterable[Words], ids: Array) -> Array:
-    """Fill `ids`, and return the first row of each number."""
-    table, firsts = np.zeros((0, 3), dtype=U), np.empty(0, dtype=np.int64)
-    row = count = 0
-    for words, buffers in arrays:
-        while len(words):
-            done, count = _insert(
-                words.ravel(), words.shape[1], buffers, table, count, ids[row:], firsts, row
-            )
-            words, row = words[done:], row + done
-            if len(words):
-                table, firsts = _grown(table, firsts[:count], len(ids))
-    return firsts[:count]
+    def _grow(self, n: int) -> None:
+        size = len(self._table)
+        size = size * (4 if size < 1 << 21 else 2) or 4 << min(n.bit_length(), 14)
+        larger = np.zeros((size, 3), dtype=U)
+        longer = np.empty(size // 4 if size < 1 << 19 else size * 5 // 8, np.int64)
+        _move(self._table, larger)
+        longer[: self.count] = self._firsts[: self.count]
+        self._table, self._firsts = larger, longer
+
+    def add(self, arrays: Iterable[Words], ids: Array) -> Array:
+        """Fill `ids`, and return the first row of each number that is new."""
+        row, known = 0, self.count
+        for words, buffers, owner in arrays:
+            self._owners.append(owner)
+            while len(words):
+                keys = words.ravel(), words.shape[1], buffers
+                done, self.count = _insert(
+                    *keys, self._table, self.count, ids[row:], self._firsts, row
+                )
+                words, row = words[done:], row + done
+                if len(words):
+                    self._grow(len(ids))
+        return self._firsts[known : self.count]
 
 
 def _number(keys: Any, words_of: Callable[[Any], Iterable[Words]]) -> tuple[Array, Array]:
-    """Each thread numbers its share of the rows; then the shares' distinct keys are numbered."""
-    ids = np.empty(len(keys), dtype=np.uint32)
+    """Each thread numbers its share of the rows; then the first's table takes the others' keys."""
+    ids, numbering = np.empty(len(keys), dtype=np.uint32), _Numbering()
     size = max(-(-len(keys) // thread_count()), _LEAST_SHARE)
-    if size < len(keys):  # With few repeats, the second step would redo all of the first.
-        repeats = _PROBE - len(_number_serially(words_of(keys[:_PROBE]), ids[:_PROBE]))
-        size = max(size, 3 * _PROBE**2 // (2 * repeats + 1))
+    if size < len(keys):  # With few repeats, the second step would redo much of the first.
+        repeats = _PROBE - len(_Numbering().add(words_of(keys[:_PROBE]), ids[:_PROBE]))
+        size = max(size, _PROBE**2 // (repeats + 1))
     if len(shares := slices(len(keys), size)) < 2:
-        return ids, _number_serially(words_of(keys), ids)
-    found = run(lambda rows: rows.start + _number_serially(words_of(keys[rows]), ids[rows]), shares)
-    rows = np.concatenate(found)
+        return ids, numbering.add(words_of(keys), ids)
+
+    def first_rows(rows: slice) -> Array:
+        table = _Numbering() if rows.start else numbering
+        return rows.start + table.add(words_of(keys[rows]), ids[rows])
+
+    firsts, *others = run(first_rows, shares)
+    rows = np.concatenate(others)
     numbers = np.empty(len(rows), dtype=np.uint32)
-    firsts = rows[_number_serially(words_of(keys[rows]), numbers)]
-    parts = np.split(numbers, np.cumsum([len(part) for part in found]))
-    run(lambda share: _renumber(ids[shares[share]], parts[share]), range(1, len(shares)))
+    firsts = np.concatenate([firsts, rows[numbering.add(words_of(keys[rows]), numbers)]])
+    parts = np.split(numbers, np.cumsum([len(part) for part in others]))
+    blocks = [
+        (ids[rows], part)
+        for share, part in zip(shares[1:], parts, strict=False)
+        for rows in slices(share.stop, 1 << 20, share.start)
+    ]
+    run(lambda block: _renumber(*block), blocks)
     return ids, firsts
 
 
 def number_words(keys: Array) -> tuple[Array, Array]:
     """For a vector of 64-bit values: each row's number, and each number's first row."""
-    return _number(
-        keys, lambda part: [(frozen(np.ascontiguousarray(part).view(U)[:, None]), _NO_BUFFERS)]
-    )
+
+    def words_of(part: Array) -> list[Words]:
+        return [(frozen(np.ascontiguousarray(part).view(U)[:, None]), _NO_BUFFERS, None)]
+
+    return _number(keys, words_of)
+
+
+def _fixed_views(texts: Array) -> Iterator[Words]:
+    for rows in slices(len(texts), min(1 << 16, (1 << 31) // texts.itemsize)):
+        part = texts[rows]
+        words = np.full((len(part), 2), part.itemsize, U)
+        words[:, 1] = np.arange(0, part.nbytes, part.itemsize, U) << _HALF
+        yield frozen(words), frozen(np.array([part.ctypes.data], U)), part
+
+
+def number_fixed_texts(texts: Array) -> tuple[Array, Array]:
+    """`number_words` for NumPy's strings of one width, which are compared with their padding."""
+    is_long = texts.itemsize > _INLINE
+    long_enough = texts.dtype if is_long else "U4" if texts.dtype.kind == "U" else "S16"
+    return _number(np.ascontiguousarray(texts, long_enough), _fixed_views)
 
 
 def _views(texts: pl.Series) -> Iterator[Words]:
-    """The Series stays alive, and so do the texts that the table points at, until this ends."""
     import nanoarrow
 
     for array in list(nanoarrow.c_array_stream(texts)):
@@ -205,7 +240,7 @@ def _views(texts: pl.Series) -> Iterator[Words]:
             bits = np.frombuffer(view.buffer(0), dtype=np.uint8)
             valid = np.unpackbits(bits, bitorder="little")[rows]
             words = np.where(valid[:, None], words, _NULL)
-        yield frozen(words), frozen(np.array(array.buffers[2:-1], dtype=U))
+        yield frozen(words), frozen(np.array(array.buffers[2:-1], dtype=U)), array
 
 
 def number_texts(texts: pl.Series) -> tuple[Array, Array]:
@@ -232,4 +267,26 @@ def _are_trimmed_ascii(words: Array, buffers: Array) -> bool:
 
 def are_trimmed_ascii(texts: pl.Series) -> bool:
     """Whether all are ASCII with no space at either end. Polars takes several times as long."""
-    return all(_are_trimmed_ascii(*views) for views in _views(texts))
+    return all(_are_trimmed_ascii(words, buffers) for words, buffers, _ in _views(texts))
+
+
+@kernel
+def _leading_bytes(words: Array, buffers: Array, skip: int, out: Array) -> None:
+    for i in range(len(words)):
+        head, tail = words[i, 0], words[i, 1]
+        length, text = head & _LOW, U(words.ctypes.data) + U(16 * i + 4)
+        if length > _INLINE:
+            text = buffers[tail & _LOW] + (tail >> _HALF)
+        found = U(0)
+        for at in range(U(skip), U(skip + 8)):
+            found = found << _EIGHT | (U(byte_at(text + at)) if at < length else U(0))
+        out[i] = found
+
+
+def leading_bytes(texts: pl.Series, skip: int) -> Array:
+    """Eight bytes of each text, after the first `skip`, as a number that sorts as they do."""
+    out, row = np.empty(len(texts), U), 0
+    for words, buffers, _ in _views(texts):
+        _leading_bytes(words, buffers, skip, out[row:])
+        row += len(words)
+    return out

@@ -8,6 +8,7 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.errors import InputError
+from suffstat.keys.hash_table import number_fixed_texts
 from suffstat.keys.identity import python_value
 from suffstat.runtime.arrays import is_missing
 from suffstat.runtime.devices import to_host
@@ -60,6 +61,9 @@ def as_labels(data: Any) -> Array | pl.Series:
         return pl.Series(np.ma.filled(data, np.nan).ravel())
     if type(data) is np.ndarray and kind == "b":
         return pl.Series(data.ravel())
+    if type(data) is np.ndarray and kind in "US" and data.size > 1000:
+        ids, firsts = number_fixed_texts(data)  # Only the distinct ones become Python objects.
+        return _series_of(data[firsts].tolist())[ids]
     return _series_of(data.ravel().tolist())
 
 

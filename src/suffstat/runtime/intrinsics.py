@@ -3,10 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from suffstat._types import Array
+from suffstat.runtime.compiling import inlined
 
 _INT32, _BYTE = ir.IntType(32), ir.IntType(8)
 _FOUR = ir.VectorType(ir.DoubleType(), 4)
@@ -62,3 +66,12 @@ def _add_four(_: Any, out: Any, base: Any, scale: Any, added: Any) -> Any:
 add_four: Callable[[Any, Any, float, Any], None] = intrinsic(_add_four)
 byte_at, word_at = _loading(types.uint8), _loading(types.uint64)
 prefetch: Callable[[Any], None] = intrinsic(_prefetch)
+MANY_GROUPS = 1 << 13  # With more, a table of a few floats for each is no longer in the cache.
+
+
+@inlined
+def prefetch_row(table: Array, row: int) -> None:
+    """Start fetching both ends of a short row."""
+    address = np.int64(table.ctypes.data) + table.strides[0] * row
+    prefetch(np.uint64(address))
+    prefetch(np.uint64(address + table.strides[0] - 8))

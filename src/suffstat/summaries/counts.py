@@ -15,7 +15,7 @@ from suffstat.keys.label_columns import as_labels
 from suffstat.keys.pandas_labels import is_pandas
 from suffstat.runtime.arguments import checked
 from suffstat.runtime.arrays import as_array
-from suffstat.summaries.kernels.labels import check_counts_fit, count_labels
+from suffstat.summaries.kernels.labels import add_at, check_counts_fit, count_labels
 from suffstat.summaries.summary import Addend, Summary, row_groups, row_weights
 
 
@@ -134,7 +134,7 @@ class Counts(Summary):
         for part, at, fade in addends:
             if fade != 1:
                 total[at, 1:] *= fade
-            np.add.at(total, at, part.over(labels, False)._state)
+            add_at(total, at, np.atleast_2d(part.over(labels, False)._state))
         return cls(total, labels, bool(closed))
 
     def __repr__(self) -> str:

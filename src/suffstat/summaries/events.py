@@ -16,6 +16,7 @@ from suffstat.summaries.kernels.count_sums import (
     rates_of,
     sums_and_spread,
 )
+from suffstat.summaries.kernels.labels import add_at
 from suffstat.summaries.kernels.row_spread import LARGEST, SPREAD_SIZE, add_spreads
 from suffstat.summaries.summary import Addend, Summary
 
@@ -88,7 +89,7 @@ class Events(Summary):
             add_spreads(state[:, _SPREAD:], places, rows[:, _SPREAD:], fade)
             total[touched, WEIGHT:] *= fade
             old, new = total[touched], rows[:, :_SPREAD]
-            np.add.at(total, places, new)
+            add_at(state, places, new)
             for part, at in ((old, touched), (new, places)):
                 misfit = deviance(part[:, COUNT], part[:, REST] * _rates(total[at]))
                 np.subtract.at(total[:, _FIT], at, misfit)

@@ -96,9 +96,10 @@ class RunningTotal:
         if self._total is None:
             summary, keys, _ = _added(self._entries)
             if keys is not None:
-                from suffstat.runtime.polars_pool import rows_of, sort_order
+                from suffstat.keys.ordering import key_order
+                from suffstat.runtime.polars_pool import rows_of
 
-                order = sort_order(keys)
+                order = key_order(keys)
                 if (order != np.arange(len(order))).any():
                     summary, keys = summary[order], rows_of(keys, order)
                 self._entries = (Entry(summary, keys),)  # The same total, in less memory.

@@ -9,6 +9,7 @@ from suffstat._types import Array
 from suffstat.keys.codes import Codes
 from suffstat.summaries.counts import Counts
 from suffstat.summaries.kernels.count_sums import COUNT, MISSING, REST, sum_counts, sums_and_spread
+from suffstat.summaries.kernels.labels import add_at
 from suffstat.summaries.kernels.row_spread import LARGEST, SPREAD_SIZE, add_spreads
 from suffstat.summaries.summary import Addend, Summary
 
@@ -86,8 +87,7 @@ class Trials(Summary):
             new = summary._state.reshape(-1, total.shape[1])
             if fade != 1:
                 total[places, 1:_SPREAD] *= fade
-            for j in range(_SPREAD):
-                np.add.at(total[:, j], places, new[:, j])
+            add_at(total, places, new[:, :_SPREAD])
             add_spreads(total[:, _SPREAD:], places, new[:, _SPREAD:], fade)
         return cls(total)
 

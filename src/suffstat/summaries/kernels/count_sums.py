@@ -9,6 +9,7 @@ from suffstat.errors import CellError, overflow
 from suffstat.keys.codes import NO_GROUPS, Codes
 from suffstat.runtime.compiling import frozen, inlined, kernel, summing_kernel
 from suffstat.runtime.gaps import INFINITE, NO_WEIGHTS, checked_weights
+from suffstat.runtime.intrinsics import MANY_GROUPS, prefetch_row
 from suffstat.runtime.threads import run, slices
 from suffstat.special.log_gamma import deviance, log_peak_of_counts
 from suffstat.summaries.kernels import row_spread
@@ -66,6 +67,8 @@ def _add(
 ) -> int:
     """Returns the first impossible row, or −1."""
     for i in range(len(values)):
+        if len(out) > MANY_GROUPS:
+            prefetch_row(out, ids[min(i + 24, len(ids) - 1)] - low)
         g = np.uint64(ids[i] - low if len(ids) else 0)
         count, total = np.float64(values[i, 0]), totals[i] if len(totals) else 1.0
         weight = weights[i] if len(weights) else 1.0

@@ -40,6 +40,14 @@ def _count_cells(
             out[g, np.uint64(1 + label)] += weight
 
 
+@kernel
+def add_at(target: Array, places: Array, source: Array) -> None:
+    """`np.add.at`, many times as fast. `source` may have only the target's first columns."""
+    for i in range(len(source)):
+        for j in range(source.shape[1]):
+            target[places[i], j] += source[i, j]
+
+
 def check_counts_fit(groups: int, categories: int) -> None:
     check_room(groups * categories, f"the counts of {categories:,} categories in {groups:,} groups")
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.runtime.compiling import kernel, summing_kernel
+from suffstat.runtime.intrinsics import MANY_GROUPS, prefetch_row
 
 COUNTS, TOTALS, SQUARES, CROSS, TOTAL_SQUARES, ROWS, PEARSON, INVERSES, LARGEST = range(9)
 SPREAD_SIZE = 9
@@ -57,6 +58,8 @@ def add_residuals(
 ) -> None:
     """Add each usable row to its group's spread, but for the two sums."""
     for i in range(len(values)):
+        if len(out) > MANY_GROUPS:
+            prefetch_row(out, ids[min(i + 24, len(ids) - 1)] - low)
         g = np.uint64(ids[i] - low if len(ids) else 0)
         total, weight = totals[i] if len(totals) else 1.0, weights[i] if len(weights) else 1.0
         residual = np.float64(values[i, 0]) - rates[g] * total

@@ -47,7 +47,7 @@ def _joined(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     waiting, size = [], 0.0
     for frame in frames:
         waiting.append(frame)
-        if (size := size + fill(frame)) > 1:
+        if (size := size + fill(frame)) > 0.5:  # The library's own reading ahead takes the rest.
             yield pl.concat(waiting, rechunk=False)
             waiting, size = [], 0.0
     if waiting:

@@ -53,8 +53,9 @@ def test_a_sparse_column_of_numbers():
 
 def test_keys_whose_index_differs_are_refused():
     x, keys = pd.Series([1.0, 2, 3, 4]), pd.Series(list("aabb")).iloc[::-1]
-    with pytest.raises(ss.InputError, match="different indexes"):
-        ss.BayesNormal().fit(x, by={"k": keys})
+    for data, by in (x, {"k": keys}), ({"x": x}, keys), ({"x": x}, {"k": keys}):
+        with pytest.raises(ss.InputError, match="different indexes"):
+            ss.BayesNormal().fit(data, by=by)
 
 
 def test_a_list_of_masked_rows():
@@ -73,3 +74,11 @@ def test_keys_in_units_of_seven_days():
 def test_a_list_of_dicts_is_a_table():
     model = ss.BayesNormal().fit([{"k": "a"}, {"k": "a", "x": 1}, {"x": 2.5, "k": "a"}], by="k")
     assert (model.summary.mean, model.n_missing) == (1.75, 1)
+
+
+def test_a_column_of_truths_is_ones_and_zeros():
+    frame = {"paid": [True, False, True, True], "x": [1.0, 2, 3, 6]}
+    assert ss.Gaussian().fit(frame).mean.tolist() == [0.75, 3]
+    assert ss.BayesNormal().fit(frame, columns="paid").summary.mean == 0.75
+    assert ss.BayesNormal().fit(frame, weights="paid").n == 3
+    assert ss.BayesBernoulli().fit(frame, columns="paid").summary.counts.tolist() == [1, 3]

@@ -52,8 +52,11 @@ def _is_plain(column: pl.Series) -> bool:
 
 def _vector(column: pl.Series, position: int, exact: bool) -> Array:
     """Not a copy, if the Series lies in one piece and NumPy has its type."""
+    import polars as pl
+
     try:
-        if _is_plain(column) or column.dtype.is_object():
+        is_truth = column.dtype == pl.Boolean and not column.has_nulls()
+        if is_truth or _is_plain(column) or column.dtype.is_object():
             return as_numbers(column.to_numpy(), exact)
         floats = column.cast(float).to_numpy()
         if exact and column.dtype.is_integer():

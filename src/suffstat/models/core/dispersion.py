@@ -180,6 +180,8 @@ def estimate(spread: Array, are_trials: bool) -> Dispersion | None:
     statistics = _own_rows(spread, typical, are_trials)
     if not statistics[0].dof.any():
         return None
+    if len(spread) == 1 and all(_errors(x.ratio, x.dof) <= _DISAGREES[0] for x in statistics):
+        return None  # A lone group that agrees with the model has nothing to share.
     commons = list(map(_common, statistics))
     shared = [x.slope * rows.size**x.power for x, rows in zip(commons, statistics, strict=True)]
     chosen = int(

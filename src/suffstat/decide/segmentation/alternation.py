@@ -9,12 +9,13 @@ from scipy.ndimage import correlate1d, maximum_filter1d
 
 from suffstat._types import Array
 from suffstat.decide.segmentation.kalman import VALUE, VARIANCE, Noise, Scale, new_bank
-from suffstat.decide.segmentation.noise_fit import OWN, SHARED, NoiseFit, Series, fit_noise
+from suffstat.decide.segmentation.noise_fit import KNOWN, OWN, SHARED, NoiseFit, Series, fit_noise
 from suffstat.decide.segmentation.partitioning import best_starts, split_evidence
 from suffstat.runtime.threads import run, serial
 
-_EVERY_POINT = 4000  # In a longer series the search tries only the likely points.
+_EVERY_POINT = 400  # In a longer series the search tries only the likely points.
 _REACH = 4
+_WORTH_THREADS = 4000
 _ROUNDS = 5
 # In log evidence for each segment: a gain too small to go on for, and the most that is hoped for.
 _SETTLED, _FIRST_GAIN = 0.2, 3.0
@@ -24,6 +25,9 @@ _FREAK_RUNS = 5000
 # Drifting noise is scored over all the paths that it may take, but a segmentation only at its best
 # places. Each change after the first gets this much log evidence for the places nearby.
 _LEEWAY = 1.5
+# The noise is fitted to the changes that it then weighs, which overstates their odds. On generated
+# series, the odds come true at this power.
+_ODDS_POWER = 0.6
 
 
 class Changes(NamedTuple):
@@ -109,8 +113,9 @@ class _Alternation:
     def fitted(self, edges: Array) -> _Candidate:
         changes = len(edges) - 2
         cost = _changes_cost(changes, self.n) - _LEEWAY * max(changes - 1, 0)
-        costs = cost * np.array([self.caution(OWN), self.caution(SHARED)])
-        return _Candidate(edges, fit_noise(self.series, edges, costs))
+        dofs = [KNOWN] if self.series.is_known else [OWN, SHARED]
+        priors = np.array([(dof, cost * self.caution(dof)) for dof in dofs])
+        return _Candidate(edges, fit_noise(self.series, edges, priors))
 
     def alternate(self, edges: Array, met: list[_Candidate]) -> None:
         """Fit the noise and the segments in turn, while that may lead past the best of `met`."""
@@ -151,10 +156,11 @@ class _Alternation:
             unchanged.append(self.fitted(np.array([0, self.n])))
             noise, scale, _ = unchanged[0].fit
             few.append(self.edges(noise, series.scale(scale.variance, OWN, noise), 0))
-            if noise != white and scale.dof == SHARED:
+            # Where that found none, a common variance may be enough to show a slight change.
+            if noise != white and scale.dof == SHARED and len(few[0]) == 2:
                 few.append(self.edges(noise, scale, 0))
 
-        with serial() if self.n <= _EVERY_POINT else nullcontext():
+        with serial() if self.n < _WORTH_THREADS else nullcontext():
             run(lambda side: side(), [from_many, from_none])
         met = unchanged + [candidate for candidate in met if len(candidate.edges) > 2]
         for edges in few:
@@ -205,4 +211,5 @@ def find_changes(series: Series, level: float) -> Changes:
     at, earliest, latest, *widest = np.array(places, int).reshape(-1, 5).T
     near = widest[0] - _REACH, widest[1] + _REACH
     against = np.maximum(np.exp(-np.array(log_odds)), _doubt(candidates, *near, caution))
-    return Changes(at, np.minimum(earliest, at), np.maximum(latest, at), 1 / (1 + against), noise)
+    probability = 1 / (1 + against**_ODDS_POWER)
+    return Changes(at, np.minimum(earliest, at), np.maximum(latest, at), probability, noise)

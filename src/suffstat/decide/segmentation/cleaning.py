@@ -116,6 +116,8 @@ def _leaps(values: Array) -> tuple[Array, Array, float]:
 
 def _tamed(steps: Array, leaps: Array, limit: float, positions: Array, period: int) -> Array:
     """The series without its outliers and changes: the leaps that nearby cycles do not share."""
+    if not len(leaps):
+        return steps.cumsum()
     cycles = (int(positions[-1]) + 1) // period
     others = (positions[leaps, None] + period * np.array([-2, -1, 1, 2, 3])) % (cycles * period)
     usual = np.sort(steps[np.searchsorted(positions, others)], axis=1)[:, 2]

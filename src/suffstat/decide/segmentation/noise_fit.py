@@ -1,19 +1,22 @@
 """The model of the noise that has the most evidence, given where the segments are."""
 
-from math import exp, log
-from typing import NamedTuple
+from itertools import chain
+from math import exp, inf, log
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.decide.segmentation.kalman import LANES, Noise, Scale, log_evidence, new_bank
+from suffstat.decide.segmentation.kalman import ELAPSED, LANES, Noise, Scale, log_evidence, new_bank
 from suffstat.decide.segmentation.partitioning import segment_sums
 from suffstat.runtime.compiling import kernel
+from suffstat.runtime.threads import slices
 
 # The prior's degrees of freedom, where each segment has its own variance and where they share one.
 OWN, SHARED, KNOWN = 4.0, 1e3, 1e9
 _PURE = 256.0  # At this ratio the white noise is negligible, and the ratio is no free parameter.
 _MOST_SLOPE = 1e8  # Beyond this the filter's covariances would lose their digits.
+_ENOUGH_DOF = 30  # A longer segment says no more about the variance that is typical of segments.
 _CLIMBS = 4
 
 
@@ -28,8 +31,12 @@ class Series(NamedTuple):
     is_known: bool  # Whether the model says that there is no other noise.
     shortest: int  # Of a segment, in points.
 
+    def floor_under(self, ratio: Any) -> Any:
+        """The least σ² for a noise of this `ratio`. Of counts, the white part has the floor."""
+        return self.floor * (1 + ratio * self.is_sampled)
+
     def scale(self, variance: float, dof: float, noise: Noise) -> Scale:
-        floor = self.floor * (1 + noise.ratio * self.is_sampled)
+        floor = self.floor_under(noise.ratio)
         if self.is_known:
             variance, dof = floor, KNOWN
         return Scale(max(variance, floor), dof, floor, log(self.spread))
@@ -42,57 +49,55 @@ class NoiseFit(NamedTuple):
 
 
 @kernel
-def _evidence(edges: Array, sums: Array, floors: Array, dofs: Array, level_cost: float) -> Array:
-    """For each of the two priors and each lane, the log evidence and the typical variance."""
-    found = np.zeros((2, 2, LANES))
-    for lane in range(len(floors)):
-        scatter, logs, weights, segments = 0.0, 0.0, 0.0, len(edges) - 1
+def _best_lane(
+    edges: Array, sums: Array, noises: Array, floors: Array, priors: Array, level_cost: float
+) -> tuple[float, int, float, float]:
+    """The best score, with its lane, its typical variance and its prior's degrees of freedom.
+
+    priors: a row for each prior of the variance: its dof, and what the changes cost under it.
+    """
+    best, n, segments = (-inf, 0, 1.0, 1.0), edges[-1], len(edges) - 1
+    for lane in range(len(noises)):
+        scatter, logs, weights = 0.0, 0.0, 0.0
         for k in range(segments):
             dof = edges[k + 1] - edges[k] - 1
-            scatter, weights = scatter + sums[0, k, lane], weights + min(dof, 30)
-            logs += min(dof, 30) * log(max(sums[0, k, lane] / dof, floors[lane]))
-        for prior in range(2):
-            variance = scatter / (edges[-1] - segments) if prior else exp(logs / weights)
-            variance = floors[lane] if dofs[prior] == KNOWN else max(variance, floors[lane])
-            scale = Scale(variance, dofs[prior], floors[lane], level_cost)
-            found[1, prior, lane] = variance
+            scatter, weights = scatter + sums[0, k, lane], weights + min(dof, _ENOUGH_DOF)
+            logs += min(dof, _ENOUGH_DOF) * log(max(sums[0, k, lane] / dof, floors[lane]))
+        correlation, ratio = noises[lane, 0], noises[lane, 1]
+        in_use = (correlation > 0) + (0 < ratio < _PURE) + (noises[lane, 2] > 0)
+        schwarz_cost = 0.5 * log(n) * (in_use + (noises[lane, 3] > 0))
+        for prior in range(len(priors)):
+            prior_dof, score = priors[prior, 0], -priors[prior, 1] - schwarz_cost
+            variance = exp(logs / weights) if prior_dof == OWN else scatter / (n - segments)
+            variance = floors[lane] if prior_dof == KNOWN else max(variance, floors[lane])
+            scale = Scale(variance, prior_dof, floors[lane], level_cost)
             for k in range(segments):
                 count = edges[k + 1] - edges[k]
-                found[0, prior, lane] += log_evidence(
-                    count, sums[0, k, lane], sums[1, k, lane], scale
-                )
-    return found
+                score += log_evidence(count, sums[0, k, lane], sums[1, k, lane], scale)
+            if score > best[0]:
+                best = score, lane, variance, prior_dof
+    return best
 
 
-def parameter_cost(noise: Noise, n: int) -> float:
-    """Schwarz's charge for the parameters that are in use."""
-    free = (noise.correlation > 0) + (0 < noise.ratio < _PURE) + (noise.slope > 0)
-    return 0.5 * log(n) * (free + (noise.drift > 0))
-
-
-def _best_of(series: Series, edges: Array, noises: list[Noise], costs: Array) -> NoiseFit:
-    """`costs` are those of the changes, under each of the two priors of the variance."""
-    n, fits = len(series.points), []
-    dofs = np.array([KNOWN, KNOWN] if series.is_known else [OWN, SHARED])
-    for first in range(0, len(noises), LANES):
-        some = noises[first : first + LANES]
-        table = np.array(some)
-        sums = segment_sums(series.points, edges, new_bank(table))
-        floors = series.floor * (1 + table[:, 1] * series.is_sampled)
-        evidence, variances = _evidence(edges, sums, floors, dofs, log(series.spread))
-        scores = evidence[:, : len(some)] - costs[:, None] - [parameter_cost(x, n) for x in some]
-        prior, lane = divmod(int(np.nanargmax(scores)), len(some))
-        scale = series.scale(float(variances[prior, lane]), float(dofs[prior]), some[lane])
-        fits.append(NoiseFit(some[lane], scale, float(scores[prior, lane])))
+def _best_of(series: Series, edges: Array, noises: list[Noise], priors: Array) -> NoiseFit:
+    table = np.fromiter(chain.from_iterable(noises), float).reshape(len(noises), -1)
+    floors, fits = series.floor_under(table[:, 1]), []
+    for lanes in slices(len(noises), LANES):
+        sums = segment_sums(series.points, edges, new_bank(table[lanes]))
+        score, lane, variance, dof = _best_lane(
+            edges, sums, table[lanes], floors[lanes], priors, log(series.spread)
+        )
+        noise = noises[lanes][lane]
+        fits.append(NoiseFit(noise, series.scale(variance, dof, noise), score))
     return max(fits, key=lambda fit: fit.score)
 
 
 def _catalogue(series: Series, segments: int) -> list[Noise]:
     """Where the search begins: white noise, AR(1), a slow wander, a line and a smooth curve."""
-    n, duration = len(series.points), float(series.points[:, 1].sum())
+    n, duration = len(series.points), float(series.points[:, ELAPSED].sum())
     line = min(12 * (series.spread / duration) ** 2 / series.roughness, _MOST_SLOPE)
     slopes = [line, min(line * max(segments, 4) ** 2, _MOST_SLOPE)]
-    widths = np.geomspace(max(duration / segments / 3, 2), 1, 6).tolist()
+    widths = [max(duration / segments / 3, 2) ** (1 - k / 5) for k in range(6)]  # Of a curve's bends.
     trends = [Noise(slope=slope) for slope in slopes]
     trends += [Noise(slope=max(slopes[0], width**-2), drift=width**-4) for width in widths]
     if series.is_known:
@@ -117,8 +122,8 @@ def _neighbours(noise: Noise, series: Series) -> list[Noise]:
             found.append(Noise(kept, min(ratio * share, _PURE), slope, drift))
         found.append(noise._replace(ratio=_PURE))
     elif not series.is_known:
-        found += [noise._replace(correlation=x, ratio=_PURE) for x in (0.15, 0.3, 0.6)]
-        found.append(noise._replace(correlation=0.9, ratio=0.05))
+        found += [Noise(x, _PURE, slope, drift) for x in (0.15, 0.3, 0.6)]
+        found.append(Noise(0.9, 0.05, slope, drift))
     if slope:
         found += [noise._replace(slope=min(slope * x, _MOST_SLOPE)) for x in (1 / 8, 8, 200)]
         found.append(noise._replace(slope=0.0, drift=0.0))
@@ -129,11 +134,14 @@ def _neighbours(noise: Noise, series: Series) -> list[Noise]:
     return found
 
 
-def fit_noise(series: Series, edges: Array, costs: Array) -> NoiseFit:
-    """The best of a catalogue, improved by steps for as long as they gain anything."""
-    best = _best_of(series, edges, _catalogue(series, len(edges) - 1), costs)
+def fit_noise(series: Series, edges: Array, priors: Array) -> NoiseFit:
+    """The best of a catalogue, improved by steps for as long as they gain anything.
+
+    priors: as in `_best_lane`.
+    """
+    best = _best_of(series, edges, _catalogue(series, len(edges) - 1), priors)
     for _ in range(_CLIMBS):
-        found = _best_of(series, edges, _neighbours(best.noise, series), costs)
+        found = _best_of(series, edges, _neighbours(best.noise, series), priors)
         gain, best = found.score - best.score, max(best, found, key=lambda fit: fit.score)
         if gain < 0.3:
             break

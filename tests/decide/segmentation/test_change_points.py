@@ -311,6 +311,7 @@ def test_threads_do_not_matter(monkeypatch):
         ([np.nan] * 9, None, {}, "no row has"),
         ([1, np.inf, 2], None, {}, "row 1"),
         ([1e200, -1e200] * 9, None, {}, "too large"),
+        (STEPS * 1e-200, None, {}, "too little"),
         (np.ones((9, 2)), None, {}, "one column"),
         ([1, np.nan], ss.BayesNormal(missing="error"), {}, "missing"),
         ([1, 2], ss.BayesNormal(missing="error"), {"time": [1, np.nan]}, "row 1, time"),

@@ -97,7 +97,9 @@ def _catalogue(series: Series, segments: int) -> list[Noise]:
     n, duration = len(series.points), float(series.points[:, ELAPSED].sum())
     line = min(12 * (series.spread / duration) ** 2 / series.roughness, _MOST_SLOPE)
     slopes = [line, min(line * max(segments, 4) ** 2, _MOST_SLOPE)]
-    widths = [max(duration / segments / 3, 2) ** (1 - k / 5) for k in range(6)]  # Of a curve's bends.
+    widths = [
+        max(duration / segments / 3, 2) ** (1 - k / 5) for k in range(6)
+    ]  # Of a curve's bends.
     trends = [Noise(slope=slope) for slope in slopes]
     trends += [Noise(slope=max(slopes[0], width**-2), drift=width**-4) for width in widths]
     if series.is_known:

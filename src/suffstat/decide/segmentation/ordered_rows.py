@@ -9,15 +9,19 @@ import numpy as np
 import polars as pl
 
 from suffstat._types import Array
-from suffstat.errors import CellError, InputError
+from suffstat.errors import CellError, InputError, overflow
 from suffstat.io.batch import Batch
 from suffstat.io.passes import Source
 from suffstat.io.times import DAY, Clock, as_instants
 from suffstat.keys.codes import Codes
 from suffstat.keys.matching import align
 from suffstat.models.core.model import Model
+from suffstat.runtime.gaps import INFINITE
 from suffstat.runtime.polars_pool import rows_of, sort_order
+from suffstat.summaries.kernels.count_sums import sum_counts
 from suffstat.summaries.names import TIME, Names
+
+_LARGEST = 1e150
 
 
 class OrderedRows(NamedTuple):
@@ -62,16 +66,23 @@ class _RowsRead(NamedTuple):
 
 def _part(model: Model[Any], batch: Batch) -> list[_RowsRead]:
     """As a list, since lists add. The arrays are copies: a stream may reuse its buffers."""
-    checked = model.observations.summarise(batch)  # Refuses what the model itself would.
-    if model.missing == "error" and np.any(checked.n_missing):
-        raise batch.first_gap()
+    if batch.values.shape[1] != 1:
+        raise InputError(f"a series is one column, but the data has {batch.values.shape[1]}")
+    values = np.array(batch.values[:, 0], dtype=float)
+    if np.isinf(values).any():
+        raise CellError(INFINITE, int(np.isinf(values).argmax()))
+    if (np.abs(values) > _LARGEST).any():
+        raise overflow()
     totals, times, keys = None, batch.roles.get(TIME), batch.keys
     if role := model.observations.totals:
+        sum_counts(batch.values, batch.roles.get(role), None, None, role.word)  # To check them.
         totals = np.array(batch.roles.get(role, np.ones(batch.n_rows)), dtype=float)
+    if model.missing == "error" and np.isnan(values if totals is None else values + totals).any():
+        raise batch.first_gap()
     if times is not None:
         times = pl.Series(times.copy() if isinstance(times, np.ndarray) else times)
     keys = keys and Codes(keys.positions(), 0, keys.labels)
-    return [_RowsRead(np.array(batch.values[:, 0], dtype=float), totals, times, keys)]
+    return [_RowsRead(values, totals, times, keys)]
 
 
 def _instants(columns: list[pl.Series]) -> tuple[Array, Array, Clock]:

@@ -9,13 +9,27 @@ import polars as pl
 from suffstat._types import Array
 from suffstat.decide.segmentation.one_series import Cuts
 from suffstat.decide.segmentation.ordered_rows import OrderedRows
-from suffstat.models.bayes_normal import BayesNormal
+from suffstat.errors import InputError
 from suffstat.models.core.conjugate import Conjugate
 from suffstat.models.core.result_frames import notes_column, numbers
+from suffstat.summaries.kernels.states import TOO_SMALL
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.names import TRIALS
 
 _FEWEST_EFFECTIVE = 4.0  # However slow the noise, a segment is worth so many independent rows.
+
+
+def _moments(values: Array, segments: Array) -> tuple[Array, Array, Array]:
+    """Each segment's size, mean and sd. `Moments.gather` would double the time to compile."""
+    n = np.bincount(segments)
+    firsts = n.cumsum() - n
+    rests = values - np.repeat(values[firsts], n)  # Equal values then have no spread at all.
+    shifts = np.add.reduceat(rests, firsts) / n
+    rests -= np.repeat(shifts, n)
+    scatter = np.add.reduceat(rests * rests, firsts)
+    if ((scatter < np.finfo(float).tiny) & np.logical_or.reduceat(rests != 0, firsts)).any():
+        raise InputError(TOO_SMALL)
+    return n, values[firsts] + shifts, np.sqrt(scatter / np.where(n > 1, n - 1, np.nan))
 
 
 def _estimates(
@@ -28,9 +42,7 @@ def _estimates(
     """The model's own results, with each segment worth as many rows as it has independent ones."""
     role, fitted = model.observations.totals, copy.copy(model)
     if role is None:
-        moments = BayesNormal().fit(rows.values, by=segments).summary
-        n, raw = moments.n, moments.mean[:, 0]
-        sd = np.sqrt(moments.scatter[:, 0, 0] / np.where(n > 1, n - 1, np.nan))
+        n, raw, sd = _moments(rows.values, segments)
         fitted.fit(Moments.from_stats(n=n / inflation, mean=raw, sd=sd))
         extra = {"sd": sd}
     else:

@@ -18,7 +18,7 @@ from suffstat.plot.inputs import percent
 from suffstat.summaries.names import EXPOSURE, TIME, TRIALS
 
 _MOST_PANELS = 6
-_MOST_LABELS = 12  # Of the changes in one panel, beyond which their probabilities would overlap.
+_LABEL_ROOM = 0.05  # The share of a panel's width that a change's probability takes.
 _COLUMNS = 1500  # A longer series is drawn by its extremes in each of so many runs of rows.
 
 
@@ -89,9 +89,9 @@ def _panel(ax: Axes, found: Segmentation, group: int) -> list[canvas.Entry]:
     spans = np.column_stack([earliest * factor + shift, (latest - earliest) * factor])[1:]
     shade = ax.broken_barh(spans.tolist(), (0, 1), alpha=0.15, linewidth=0, **full_height)
     entries.append((shade, f"when it came, {percent(found.level)}"))
-    for place, chance in zip(x[1:, 0], probability[1:], strict=True):
-        if chance < 0.995 and len(mine) <= _MOST_LABELS:
-            ax.text(place, 0.98, f" {chance:.0%}", va="top", fontsize="small", **full_height)
+    has_room = np.diff(x[:, 0], append=np.inf) > _LABEL_ROOM * np.ptp(x)
+    for k in np.flatnonzero(has_room & (probability < 0.995)):
+        ax.text(x[k, 0], 0.98, f" {probability[k]:.0%}", va="top", fontsize="small", **full_height)
     return entries
 
 

@@ -14,6 +14,7 @@ from suffstat.io.times import DAY
 
 _FEWEST_POINTS = 6
 _SHORTEST = 4  # A shorter stay at another level is an outlier.
+_FEWEST_EFFECTIVE = 4.0  # However slow the noise, a segment is worth so many independent points.
 _LONGEST_WAIT = 1e5  # In usual steps. Any longer would cost the filter its digits.
 # Without dates, the seasons tried: those of quarters, days, months, hours, weeks and five minutes.
 _PERIODS = (4, 7, 12, 24, 48, 52, 168, 288)
@@ -92,7 +93,7 @@ def _inflation(noise: Noise, lengths: Array) -> Array:
     ends = 2 * kept * (1 - kept**lengths) / (lengths * (1 - kept) ** 2)
     of_sum = 1 + echo * ((1 + kept) / (1 - kept) - ends)
     within = (1 + echo - of_sum / lengths) * lengths / (lengths - 1)
-    return of_sum / within
+    return np.maximum(np.minimum(of_sum / within, lengths / _FEWEST_EFFECTIVE), 1.0)
 
 
 def _share_left(values: Array, with_seasons: Array) -> float:

@@ -10,13 +10,11 @@ from suffstat._types import Array
 from suffstat.decide.segmentation.one_series import Cuts
 from suffstat.decide.segmentation.ordered_rows import OrderedRows
 from suffstat.errors import InputError
+from suffstat.linalg.centring import TOO_SMALL
 from suffstat.models.core.conjugate import Conjugate
 from suffstat.models.core.result_frames import notes_column, numbers
-from suffstat.summaries.kernels.states import TOO_SMALL
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.names import TRIALS
-
-_FEWEST_EFFECTIVE = 4.0  # However slow the noise, a segment is worth so many independent rows.
 
 
 def _moments(values: Array, segments: Array) -> tuple[Array, Array, Array]:
@@ -77,8 +75,7 @@ def segment_columns(
     """`rows` are all usable, and the positions in `cuts` are among them."""
     n = np.diff(cuts.first, append=len(rows.values))
     segments, is_change = np.repeat(np.arange(len(n)), n), ~np.isnan(cuts.probability)
-    inflation = np.maximum(np.minimum(cuts.inflation, n / _FEWEST_EFFECTIVE), 1.0)
-    estimates = _estimates(model, rows, segments, inflation, level)
+    estimates = _estimates(model, rows, segments, cuts.inflation, level)
     slopes = _slopes(rows, segments) if cuts.has_trend.any() else np.nan
 
     def times(at: Array, where: Array | bool = True) -> pl.Series:

@@ -153,10 +153,18 @@ def test_every_source_gives_the_same_table(source, tmp_path):
     same(analysed(data, **options), analysed(frame, **options))
 
 
+def test_a_ratio_rests_on_the_rows_that_have_a_denominator():
+    """Spend per order, where six rows an arm have one order, is the mean of those rows."""
+    bought = USERS[:12].with_columns(spend=pl.col("before"), orders=1)
+    rest = USERS[12:].with_columns(spend=0.0, orders=0)
+    ratio, mean = effect(pl.concat([bought, rest]), "spend/orders"), effect(bought, "spend")
+    close([ratio[end] for end in ENDS], [mean[end] for end in ENDS], 1e-6)
+
+
 def test_many_blocks_of_rows_add_up():
-    frame = users(150_000).filter((pl.col("arm") == "old") | (pl.col("age") < 20))
+    frame = users(600_000).filter((pl.col("arm") == "old") | (pl.col("age") < 20))
     options = {"covariates": "before", "split": frame["arm"].value_counts().sort("arm")["count"]}
-    same(analysed(frame, **options), analysed(frame.sort("spend").iter_slices(9000), **options))
+    same(analysed(frame, **options), analysed(frame.sort("spend").iter_slices(40_000), **options))
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(2.0**40, 1), (0, 1e-60), (0, 1e60), (5, -1)])
@@ -239,7 +247,7 @@ def test_what_cannot_be_compared_is_null_with_a_note():
         "flat": "does not vary",
         "lone": "one row",
         "blank": "no usable rows",
-        "flat/never": "adds up to 0",
+        "flat/never": "denominator is near 0",
     }.items():
         assert rows[name]["difference"] is rows[name]["prob_best"] is None
         assert note in rows[name]["note"]
@@ -285,6 +293,7 @@ def test_names_may_hold_a_slash_or_be_those_of_results():
         ({"data": USERS.filter(arm="old")}, "two or more arms"),
         ({"data": USERS.with_columns(spend=1 / pl.col("clicks"))}, "column 'spend'.*infinit"),
         ({"data": USERS.with_columns(pl.col("spend") * 1e120)}, "overflow"),
+        ({"data": USERS.with_columns(pl.col("spend") * 1e-120)}, "underflow"),
     ],
 )
 def test_refusals(options, cause):

@@ -140,8 +140,8 @@ def test_a_segment_that_really_differs_is_still_found():
 
 if __name__ == "__main__":
     for people in (generated, health):
-        for share, covariates in ((0.5, None), (0.5, "before"), (0.1, None), (0.1, "before")):
-            rates = a_a(people(), METRICS, 2000, share, 3000, covariates=covariates)
+        for share, covariates in ((0.5, "before"), (0.1, None)):
+            rates = a_a(people(), METRICS, 2000, share, 2000, covariates=covariates)
             print(people.__name__, share, covariates, (100 * rates).round(1).tolist())
     for spread in (0, 0.1, 0.2):
         print("30 segments, lifts of", spread, np.round(pooling(spread, 200), 3))

@@ -11,6 +11,7 @@ from suffstat.distributions.student_t import StudentT
 from suffstat.linalg.cholesky import diagonal, outer
 from suffstat.summaries.kernels.metric_sums import DENOMINATOR, FIRST_COVARIATE, VALUE
 from suffstat.summaries.metric_moments import MetricMoments
+from suffstat.summaries.moments import Moments
 
 _COVARIATES = slice(FIRST_COVARIATE, None)
 _ROUNDING = 1e-12  # A sum of squares that has cancelled to this share of its terms is 0.
@@ -62,6 +63,12 @@ class Estimates(NamedTuple):
         return of_means(self.origin + first, centres, errors, self.skew[members])
 
 
+def effective_rows(moments: Moments) -> Array:
+    """(Σ d)² / Σ d² of the denominators: spend per order rests on the rows that have orders."""
+    mean, squares = moments.origin[:, DENOMINATOR], moments.scatter[:, DENOMINATOR, DENOMINATOR]
+    return np.nan_to_num(moments.n / (1 + squares / mean**2 / moments.n))
+
+
 def _quadratic(matrices: Array, vectors: Array) -> Array:
     return np.einsum("gi,gij,gj->g", vectors, matrices, vectors)
 
@@ -109,13 +116,15 @@ def estimate(
     gradient[~usable] = 0.0
     trend = np.einsum("gij,gj->gi", coefficients, gradient)
     residual = np.hstack([gradient, -trend])
-    squares, dof = _quadratic(scatter, residual), n - 1 - slopes.rank
+    squares, effective = _quadratic(scatter, residual), effective_rows(moments)
+    dof = effective - 1 - slopes.rank
+    divisor = np.where(usable, dof * (n / effective), 0.0)
     squares[squares <= _ROUNDING * (residual**2 * diagonal(scatter)).sum(axis=1)] = 0.0
     all_squares, all_cubes = layout.total(squares), layout.total(summary.cubes(metric, residual))
-    row_variance = all_squares / layout.total(dof * usable)
+    row_variance = all_squares / layout.total(divisor)
     skewness = all_cubes / all_squares / np.sqrt(all_squares / rows)
     # An arm in which nobody bought has a mean of 0, but is not sure of it.
-    own_variance = np.where(squares > 0, squares / dof, row_variance)
+    own_variance = np.where(squares > 0, squares / divisor, row_variance)
     variance = own_variance * (1 / n + _quadratic(slopes.inverse, imbalance))
 
     # Where an arm's slopes differ from the control's, its effect depends on who was sampled.

@@ -8,17 +8,20 @@ import numpy as np
 from suffstat._types import Array, Notes
 from suffstat.decide.arms import of_shares
 from suffstat.decide.comparison import AGAINST_CONTROL, OF_EVERY_ARM, compare_arms
-from suffstat.decide.experiments.estimates import Estimates, Slopes, estimate
+from suffstat.decide.experiments.estimates import Estimates, Slopes, effective_rows, estimate
 from suffstat.decide.experiments.pooled_effects import PooledEffects
 from suffstat.decide.segments import NO_KEY, Comparison, Layout, compare_each
 from suffstat.distributions.beta import Beta
 from suffstat.distributions.distribution import quietly
-from suffstat.summaries.kernels.metric_sums import DENOMINATOR, FIRST_COVARIATE, VALUE
+from suffstat.errors import InputError
+from suffstat.linalg.cholesky import diagonal
+from suffstat.summaries.kernels.metric_sums import FIRST_COVARIATE, VALUE
 from suffstat.summaries.metric_moments import MetricMoments
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.names import Name
 
 _JEFFREYS = 0.5  # A uniform prior would favour a small arm wherever successes are rare.
+_SMALLEST = 1e-95
 
 
 class MetricPlan(NamedTuple):
@@ -29,21 +32,28 @@ class MetricPlan(NamedTuple):
     larger_is_better: bool
 
 
+def _check_scale(moments: Moments) -> None:
+    spread = np.sqrt(diagonal(moments.scatter))
+    sizes = np.nan_to_num(np.fmax(np.abs(moments.origin), spread)).max(axis=0)
+    if ((sizes > 0) & (sizes < _SMALLEST)).any():
+        raise InputError(f"the values' cubes underflow float64; rescale them to above {_SMALLEST}")
+
+
 def _left_out(moments: Moments, layout: Layout) -> Notes:
     return [
         (~layout.is_arm[layout.arm], NO_KEY),
         (moments.n == 0, "no usable rows, so it is left out"),
         (moments.n == 1, "one row is too few, so it is left out"),
         (
-            (moments.n > 1) & (moments.origin[:, DENOMINATOR] == 0),
-            "its denominator adds up to 0, so it is left out",
+            (moments.n > 1) & (effective_rows(moments) < 2),
+            "its denominator is near 0, or rests on one row, so it is left out",
         ),
     ]
 
 
 def _constant(moments: Moments, layout: Layout, usable: Array, names: Sequence[Name]) -> Notes:
     """The covariates that vary in no arm of a segment, not even by having gaps."""
-    squares = np.diagonal(moments.scatter, axis1=1, axis2=2)[:, FIRST_COVARIATE:]
+    squares = diagonal(moments.scatter)[:, FIRST_COVARIATE:]
     totals = layout.total(squares * usable[:, None]).reshape(len(usable), 2, -1).sum(axis=1)
     return [
         (usable & (total == 0), f"{name!r} does not vary within the arms, so it is not used")
@@ -78,20 +88,21 @@ def metric_columns(
 ) -> tuple[dict[str, Array], Notes]:
     """A value of each column for each group, and every note that applies."""
     moments = summary.moments(metric.position)
+    _check_scale(moments)
     n, left_out = moments.n, _left_out(moments, layout)
     usable = ~np.logical_or.reduce([where for where, _ in left_out])
     is_yes_or_no = not metric.is_ratio and summary.is_yes_or_no(metric.position)
     successes = np.round(n * moments.origin[:, VALUE])
 
     slopes = Slopes.of(moments.scatter).only(usable)
-    informative = np.minimum(successes, n - successes) if is_yes_or_no else n
+    informative = np.minimum(successes, n - successes) if is_yes_or_no else effective_rows(moments)
     too_few = layout.total(~slopes.are_supported(informative)) > 0
     plain = estimate(summary, metric.position, layout, usable, slopes.only(np.zeros_like(usable)))
     slopes = slopes.only(~too_few)
     own = estimate(summary, metric.position, layout, usable, slopes) if covariates else plain
     as_shares = is_yes_or_no & (layout.total(slopes.rank) == 0)
     all_alike = layout.total(successes * usable) % layout.total(n * usable) == 0
-    no_noise = usable & np.where(as_shares, all_alike, ~(own.variance > 0))
+    no_noise = usable & np.where(as_shares, all_alike, ~(own.row_variance > 0))
     usable = usable & ~no_noise
     pooled = PooledEffects.of(own, n, layout, usable)
 

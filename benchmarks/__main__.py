@@ -32,6 +32,7 @@ SUITES = [
     "changes",
     "regression",
     "incomplete",
+    "monitoring",
     "wide",
     "calls",
     "files",

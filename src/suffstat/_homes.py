@@ -21,6 +21,7 @@ HOMES = {
     "GaussianClassifier": "models.gaussian_classifier",
     "GaussianMixture": "models.gaussian_mixture",
     "Moments": "summaries.moments",
+    "Monitor": "decide.monitoring",
     "MultivariateNormal": "distributions.multivariate_normal",
     "MultivariateT": "distributions.multivariate_t",
     "NegativeBinomial": "distributions.negative_binomial",

@@ -34,6 +34,7 @@ app.command("suffstat.cli.experiment_command:experiment")
 app.command("suffstat.cli.changes_command:changes")
 for gaussian_command in GAUSSIAN_COMMANDS:
     app.command(gaussian_command)
+app.command("suffstat.cli.watch_command:watch")
 
 
 def _run(arguments: Sequence[str] | None) -> int:

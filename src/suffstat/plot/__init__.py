@@ -17,9 +17,11 @@ from suffstat.plot.principal import components, explained_variance, reconstructi
 from suffstat.plot.regions import ellipses
 from suffstat.plot.regression_figures import coefficients, line, residuals
 from suffstat.plot.segment_figure import segments
+from suffstat.plot.series import alarms
 from suffstat.plot.updating import learning
 
 __all__ = [
+    "alarms",
     "bars",
     "classes",
     "clusters",

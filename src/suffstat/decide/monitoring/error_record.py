@@ -1,0 +1,130 @@
+"""A series' record of its own errors, from which its tail probabilities come.
+
+Errors are in units of their usual size. Each side of zero has a histogram of them, so a skewed
+series has a skewed band. A histogram says nothing beyond its largest error and little near it, so
+past the few largest, log(1 + error / 3) is taken to be exponential at an unknown rate. With a Gamma
+prior on the rate, the predictive is a Lomax distribution: wide while the errors are few.
+"""
+
+from math import exp, expm1, log, log1p, sqrt
+
+import numpy as np
+
+from suffstat.runtime.compiling import kernel
+
+BINS = 32
+_KNEE = 3.0  # Smaller errors are binned about evenly, and larger ones ever more coarsely.
+_HALF_LIFE = 4000.0  # In rows, since it takes a number of errors to know a quantile.
+_MOST_PENDING = 64
+_TAIL_ERRORS = 10.0
+_PRIOR_ERRORS, _PRIOR_EXCESS = 3.0, 0.1
+WILD = 0.001  # An error with less than this beyond it, on its side, is not learned as it stands.
+_CAP = 0.0001
+# log(1 + error / _KNEE) at the edges of the bins. The last bin has no end, and is given one.
+_EDGES = -2 * np.log1p(-np.minimum(np.arange(BINS + 1), BINS - 0.5) / BINS)
+
+FIELDS = [
+    ("errors", "f8"),  # How many are in `beyond`, after fading.
+    ("n_pending", "f8"),
+    ("wild", "f8", 2),  # Each pair is for errors below zero, then above.
+    ("tail_start", "f8", 2),
+    ("tail_errors", "f8", 2),
+    ("tail_excess", "f8", 2),
+    ("pending", "u1", (2, BINS)),  # The tails are refitted only now and then, as it takes long.
+    ("beyond", "f4", (2, BINS)),  # The errors beyond the start of each bin.
+]
+
+
+@kernel
+def position(error: float) -> float:
+    """Where among the bins an error of this size is."""
+    return min(BINS * (1 - sqrt(_KNEE / (_KNEE + error))), BINS - 1e-9)
+
+
+@kernel
+def _error_at(place: float) -> float:
+    return _KNEE * ((BINS / (BINS - place)) ** 2 - 1)
+
+
+@kernel
+def _count(series: np.void, side: int, edge: int) -> float:
+    return float(series["beyond"][side, edge]) if edge < BINS else 0.0
+
+
+@kernel
+def _place_with(series: np.void, side: int, count: float) -> float:
+    """Where the histogram has `count` errors beyond, or 0 if it has no more in all."""
+    edges = 0
+    for edge in range(BINS):
+        edges += series["beyond"][side, edge] > count
+    if edges == 0:
+        return 0.0
+    inner, outer = _count(series, side, edges - 1), _count(series, side, edges)
+    return min(edges - (count - outer) / (inner - outer), BINS - 0.5)
+
+
+@kernel
+def tail(series: np.void, side: int, error: float) -> float:
+    """The probability of an error on this side that is at least so large."""
+    start = series["tail_start"][side]
+    if error < start:
+        place = position(error)
+        edge = int(place)
+        inner, outer = _count(series, side, edge), _count(series, side, edge + 1)
+        return (inner + (place - edge) * (outer - inner)) / (series["errors"] + 1)
+    count, excess = series["tail_errors"][side], log((_KNEE + error) / (_KNEE + start))
+    lomax = exp(-(count + _PRIOR_ERRORS) * log1p(excess / series["tail_excess"][side]))
+    return count / (series["errors"] + 1) * lomax
+
+
+@kernel
+def quantile(series: np.void, side: int, probability: float) -> float:
+    """The inverse of `tail`; 0 if errors on this side are rarer than `probability`."""
+    wanted, count = probability * (series["errors"] + 1), series["tail_errors"][side]
+    if wanted >= count:
+        return _error_at(_place_with(series, side, wanted))
+    excess = series["tail_excess"][side] * expm1(log(count / wanted) / (count + _PRIOR_ERRORS))
+    return (_KNEE + series["tail_start"][side]) * exp(min(excess, 200.0)) - _KNEE
+
+
+@kernel
+def _fit_tail(series: np.void, side: int) -> None:
+    """The sum of the excesses over a point is the area under the counts beyond it."""
+    count = max(min(_TAIL_ERRORS, _count(series, side, 0)), 0.5)
+    place = _place_with(series, side, count)
+    start, edge = _error_at(place), int(place)
+    area, left, inner = 0.0, log1p(start / _KNEE), min(count, _count(series, side, 0))
+    while inner > 0:
+        edge += 1
+        outer = _count(series, side, edge)
+        height = (inner + outer + 4 * sqrt(inner * outer)) / 6  # Of an exponential, nearly.
+        area += height * (_EDGES[edge] - left)
+        left, inner = _EDGES[edge], outer
+    series["tail_start"][side], series["tail_errors"][side] = start, count
+    series["tail_excess"][side] = area + _PRIOR_ERRORS * _PRIOR_EXCESS
+    series["wild"][side] = max(quantile(series, side, WILD), _KNEE)
+
+
+@kernel
+def refit(series: np.void) -> None:
+    """Move the pending errors into the histograms, and fit their tails."""
+    fade = 1 - series["n_pending"] * (log(2) / _HALF_LIFE)
+    series["errors"], series["n_pending"] = fade * series["errors"] + series["n_pending"], 0
+    for side in range(2):
+        added = 0
+        for edge in range(BINS - 1, -1, -1):
+            added += series["pending"][side, edge]
+            series["beyond"][side, edge] = fade * series["beyond"][side, edge] + added
+            series["pending"][side, edge] = 0
+        _fit_tail(series, side)
+
+
+@kernel
+def record(series: np.void, side: int, error: float) -> bool:
+    """Add an error, and say whether a refit is due. A wild one counts as merely very large."""
+    is_wild = error > series["wild"][side]
+    if is_wild:
+        error = min(error, max(quantile(series, side, _CAP), 2 * _KNEE))
+    series["pending"][side, int(position(error))] += error > 0
+    series["n_pending"] += 1
+    return is_wild or series["n_pending"] >= min(series["errors"] / 4, _MOST_PENDING)

@@ -1,0 +1,88 @@
+"""Forecasts from exponentially weighted means with several half-lives, and which one does best."""
+
+from math import exp2
+
+import numpy as np
+
+from suffstat._types import Array
+from suffstat.runtime.compiling import inlined, kernel
+
+HALF_LIVES = (0.25, 2.0, 16.0, 128.0)  # In usual steps between times; each is 8 times the last.
+LEVELS = len(HALF_LIVES)
+LONGEST = LEVELS - 1  # Where the user gives a half-life, it is this level's, and no other is used.
+FORECASTS = LEVELS + 2  # The two shortest levels are also carried forward along a trend.
+_LOSS_KEPT = 2 ** (-1 / 200)  # A half-life of 200 rows.
+_GAP_KEPT = 2 ** (-1 / 4000)
+_MOST_STEPS = 8.0  # A trend is not carried further.
+
+FIELDS = [
+    ("step", "f8"),  # The usual time between rows that differ in time.
+    ("longest_gap", "f8"),  # It fades, so that one outage does not excuse all later ones.
+    ("weight", "f8", LEVELS),  # Of the rows behind each level.
+    ("age", "f8", LEVELS),  # Their mean age.
+    ("level", "f8", LEVELS),
+    ("loss", "f8", FORECASTS),  # The fading sum of each forecast's squared errors.
+]
+
+
+@kernel
+def pass_time(series: np.void, elapsed: float, half_life: float) -> None:
+    """Fade the weights. `half_life` is 0 unless the user gave one."""
+    if elapsed == 0:
+        return
+    step = series["step"] if series["step"] > 0 else elapsed
+    series["step"] = step + (min(elapsed, 4 * step) - step) / min(series["n"], 32)
+    series["longest_gap"] = max(elapsed, series["longest_gap"] * _GAP_KEPT)
+    if half_life > 0:
+        series["weight"][LONGEST] *= exp2(-elapsed / half_life)
+        return
+    kept = step / (step + elapsed * (np.log(2) / HALF_LIVES[LONGEST]))  # Nearly an exponential.
+    for j in range(LONGEST, -1, -1):
+        series["weight"][j] *= kept
+        series["age"][j] += min(elapsed, _MOST_STEPS * step)
+        kept *= kept
+        kept *= kept
+        kept *= kept
+
+
+@inlined
+def forecast(series: np.void, level: Array, which: int) -> float:
+    """A level is the series as it was at the level's mean age, so two levels give a trend."""
+    if which < LEVELS:
+        return level[which]
+    j, age = which - LEVELS, series["age"]
+    span = max(age[j + 1] - age[j], series["step"], 1e-300)
+    return level[j] + (level[j] - level[j + 1]) * (age[j] / span)
+
+
+@inlined
+def best(loss: Array, half_life: float) -> int:
+    """The forecast with the least loss; of equals, the one with the longest memory."""
+    chosen, least = LONGEST, loss[LONGEST]
+    if half_life == 0:
+        for which in (2, 1, 0, 5, 4):
+            if loss[which] < least:
+                chosen, least = which, loss[which]
+    return chosen
+
+
+@inlined
+def judge(series: np.void, level: Array, loss: Array, value: float, per_width: float) -> None:
+    """Add each forecast's squared error, in usual sizes. Past 8 of those, it is simply wrong."""
+    for which in range(FORECASTS):
+        error = (value - forecast(series, level, which)) * per_width
+        loss[which] = _LOSS_KEPT * loss[which] + min(error * error, 64.0)
+
+
+@inlined
+def move(series: np.void, level: Array, value: float, weight: float) -> None:
+    for j in range(LEVELS):
+        level[j] += (value - level[j]) * (weight / (series["weight"][j] + weight))
+
+
+@inlined
+def add_weight(series: np.void, weight: float) -> None:
+    """After every set of levels has moved."""
+    for j in range(LEVELS):
+        series["age"][j] *= 1 - weight / (series["weight"][j] + weight)
+        series["weight"][j] += weight

@@ -10,15 +10,16 @@ from math import exp, expm1, log, log1p, sqrt
 
 import numpy as np
 
-from suffstat.runtime.compiling import kernel
+from suffstat.runtime.compiling import inlined, kernel
 
 BINS = 32
 _KNEE = 3.0  # Smaller errors are binned about evenly, and larger ones ever more coarsely.
 _HALF_LIFE = 4000.0  # In rows, since it takes a number of errors to know a quantile.
-_MOST_PENDING = 64
-_TAIL_ERRORS = 10.0
-_PRIOR_ERRORS, _PRIOR_EXCESS = 3.0, 0.1
-WILD = 0.001  # An error with less than this beyond it, on its side, is not learned as it stands.
+_MOST_PENDING = 128
+_TAIL_ERRORS = 3.0
+_PRIOR_EXCESS = 0.1
+_LEAST_SHARE = 0.25
+_WILD = 0.001  # An error with less than this beyond it, on its side, is not learned as it stands.
 _CAP = 0.0001
 # log(1 + error / _KNEE) at the edges of the bins. The last bin has no end, and is given one.
 _EDGES = -2 * np.log1p(-np.minimum(np.arange(BINS + 1), BINS - 0.5) / BINS)
@@ -26,7 +27,10 @@ _EDGES = -2 * np.log1p(-np.minimum(np.arange(BINS + 1), BINS - 0.5) / BINS)
 FIELDS = [
     ("errors", "f8"),  # How many are in `beyond`, after fading.
     ("n_pending", "f8"),
-    ("wild", "f8", 2),  # Each pair is for errors below zero, then above.
+    ("reach_of", "f8"),  # The probability outside the band, for which `reach` was found; or 0.
+    ("reach", "f8", 2),  # Each pair is for errors below zero, then above.
+    ("wild", "f8", 2),
+    ("share", "f8", 2),  # Of any tail probability.
     ("tail_start", "f8", 2),
     ("tail_errors", "f8", 2),
     ("tail_excess", "f8", 2),
@@ -36,9 +40,9 @@ FIELDS = [
 
 
 @kernel
-def position(error: float) -> float:
+def _position(error: float) -> float:
     """Where among the bins an error of this size is."""
-    return min(BINS * (1 - sqrt(_KNEE / (_KNEE + error))), BINS - 1e-9)
+    return min(BINS - 1e-9, BINS * (1 - sqrt(_KNEE / (_KNEE + error))))
 
 
 @kernel
@@ -64,27 +68,46 @@ def _place_with(series: np.void, side: int, count: float) -> float:
 
 
 @kernel
-def tail(series: np.void, side: int, error: float) -> float:
-    """The probability of an error on this side that is at least so large."""
-    start = series["tail_start"][side]
-    if error < start:
-        place = position(error)
-        edge = int(place)
-        inner, outer = _count(series, side, edge), _count(series, side, edge + 1)
-        return (inner + (place - edge) * (outer - inner)) / (series["errors"] + 1)
-    count, excess = series["tail_errors"][side], log((_KNEE + error) / (_KNEE + start))
-    lomax = exp(-(count + _PRIOR_ERRORS) * log1p(excess / series["tail_excess"][side]))
-    return count / (series["errors"] + 1) * lomax
+def _prior_errors(series: np.void) -> float:
+    """The prior's weight. A short record has seen little of the tail, whose shape may yet change."""
+    return min(2 + series["errors"] / 150, 8.0)
 
 
 @kernel
-def quantile(series: np.void, side: int, probability: float) -> float:
-    """The inverse of `tail`; 0 if errors on this side are rarer than `probability`."""
+def _count_in_tail(series: np.void, side: int, error: float) -> float:
+    count, excess = series["tail_errors"][side], log((_KNEE + error) / (_KNEE + series["tail_start"][side]))
+    return count * exp(-(count + _prior_errors(series)) * log1p(excess / series["tail_excess"][side]))
+
+
+@inlined
+def probability_of(series: np.void, side: int, error: float) -> float:
+    """The tail probability: that of an error so large on this side, over the side's share."""
+    if error < series["tail_start"][side]:
+        place = _position(error)
+        edge = int(place)
+        inner, outer = _count(series, side, edge), _count(series, side, edge + 1)
+        count = inner + (place - edge) * (outer - inner)
+    else:
+        count = _count_in_tail(series, side, error)
+    return min(count / ((series["errors"] + 1) * series["share"][side]), 1.0)
+
+
+@kernel
+def _quantile(series: np.void, side: int, probability: float) -> float:
+    """The error that has this probability beyond it; 0 if all on this side have less."""
     wanted, count = probability * (series["errors"] + 1), series["tail_errors"][side]
     if wanted >= count:
         return _error_at(_place_with(series, side, wanted))
-    excess = series["tail_excess"][side] * expm1(log(count / wanted) / (count + _PRIOR_ERRORS))
+    excess = series["tail_excess"][side] * expm1(log(count / wanted) / (count + _prior_errors(series)))
     return (_KNEE + series["tail_start"][side]) * exp(min(excess, 200.0)) - _KNEE
+
+
+@kernel
+def find_reach(series: np.void, outside: float) -> None:
+    """The band's ends, as errors. They are kept until the next refit."""
+    series["reach_of"] = outside
+    for side in range(2):
+        series["reach"][side] = _quantile(series, side, series["share"][side] * outside)
 
 
 @kernel
@@ -101,13 +124,16 @@ def _fit_tail(series: np.void, side: int) -> None:
         area += height * (_EDGES[edge] - left)
         left, inner = _EDGES[edge], outer
     series["tail_start"][side], series["tail_errors"][side] = start, count
-    series["tail_excess"][side] = area + _PRIOR_ERRORS * _PRIOR_EXCESS
-    series["wild"][side] = max(quantile(series, side, WILD), _KNEE)
+    series["tail_excess"][side] = area + _prior_errors(series) * _PRIOR_EXCESS
+    series["wild"][side] = max(_quantile(series, side, _WILD), _KNEE)
 
 
 @kernel
 def refit(series: np.void) -> None:
-    """Move the pending errors into the histograms, and fit their tails."""
+    """Move the pending errors into the histograms, fit their tails, and share out alarms.
+
+    The side with the longer tail, where there is more to find, has up to three in four of them.
+    """
     fade = 1 - series["n_pending"] * (log(2) / _HALF_LIFE)
     series["errors"], series["n_pending"] = fade * series["errors"] + series["n_pending"], 0
     for side in range(2):
@@ -117,14 +143,18 @@ def refit(series: np.void) -> None:
             series["beyond"][side, edge] = fade * series["beyond"][side, edge] + added
             series["pending"][side, edge] = 0
         _fit_tail(series, side)
+    share = 1 / (1 + (series["wild"][1] / series["wild"][0]) ** 3)
+    share = min(max(share, _LEAST_SHARE), 1 - _LEAST_SHARE)
+    series["share"][0], series["share"][1], series["reach_of"] = share, 1 - share, 0
 
 
-@kernel
-def record(series: np.void, side: int, error: float) -> bool:
-    """Add an error, and say whether a refit is due. A wild one counts as merely very large."""
+@inlined
+def record(series: np.void, side: int, error: float) -> None:
+    """Add an error. A wild one counts as merely very large."""
     is_wild = error > series["wild"][side]
     if is_wild:
-        error = min(error, max(quantile(series, side, _CAP), 2 * _KNEE))
-    series["pending"][side, int(position(error))] += error > 0
+        error = min(error, max(_quantile(series, side, _CAP), 2 * _KNEE))
+    series["pending"][side, int(_position(error))] += error > 0
     series["n_pending"] += 1
-    return is_wild or series["n_pending"] >= min(series["errors"] / 4, _MOST_PENDING)
+    if is_wild or series["n_pending"] >= min(series["errors"] / 2, _MOST_PENDING):
+        refit(series)

@@ -25,11 +25,9 @@ FIELDS = [
 ]
 
 
-@kernel
+@inlined
 def pass_time(series: np.void, elapsed: float, half_life: float) -> None:
     """Fade the weights. `half_life` is 0 unless the user gave one."""
-    if elapsed == 0:
-        return
     step = series["step"] if series["step"] > 0 else elapsed
     series["step"] = step + (min(elapsed, 4 * step) - step) / min(series["n"], 32)
     series["longest_gap"] = max(elapsed, series["longest_gap"] * _GAP_KEPT)
@@ -45,7 +43,7 @@ def pass_time(series: np.void, elapsed: float, half_life: float) -> None:
         kept *= kept
 
 
-@inlined
+@kernel
 def forecast(series: np.void, level: Array, which: int) -> float:
     """A level is the series as it was at the level's mean age, so two levels give a trend."""
     if which < LEVELS:
@@ -55,7 +53,7 @@ def forecast(series: np.void, level: Array, which: int) -> float:
     return level[j] + (level[j] - level[j + 1]) * (age[j] / span)
 
 
-@inlined
+@kernel
 def best(loss: Array, half_life: float) -> int:
     """The forecast with the least loss; of equals, the one with the longest memory."""
     chosen, least = LONGEST, loss[LONGEST]
@@ -67,22 +65,20 @@ def best(loss: Array, half_life: float) -> int:
 
 
 @inlined
-def judge(series: np.void, level: Array, loss: Array, value: float, per_width: float) -> None:
+def learn_levels(
+    series: np.void, level: Array, loss: Array, value: float, weight: float, per_width: float
+) -> None:
     """Add each forecast's squared error, in usual sizes. Past 8 of those, it is simply wrong."""
     for which in range(FORECASTS):
         error = (value - forecast(series, level, which)) * per_width
         loss[which] = _LOSS_KEPT * loss[which] + min(error * error, 64.0)
-
-
-@inlined
-def move(series: np.void, level: Array, value: float, weight: float) -> None:
     for j in range(LEVELS):
         level[j] += (value - level[j]) * (weight / (series["weight"][j] + weight))
 
 
 @inlined
 def add_weight(series: np.void, weight: float) -> None:
-    """After every set of levels has moved."""
+    """After every set of levels has learned the row."""
     for j in range(LEVELS):
         series["age"][j] *= 1 - weight / (series["weight"][j] + weight)
         series["weight"][j] += weight

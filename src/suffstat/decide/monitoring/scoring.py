@@ -1,66 +1,68 @@
 """One row after another: forecast it from its series' past, score it, and then learn it."""
 
-from math import erfc, inf, nan, sqrt
+from math import inf, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.decide.monitoring import error_record, levels
+from suffstat.decide.monitoring import error_record, excursions, levels
 from suffstat.decide.monitoring.admission import NEW
-from suffstat.decide.monitoring.deviance import BINOMIAL, NORMAL, corrected, furthest, residual
-from suffstat.decide.monitoring.error_record import quantile, record, refit, tail
+from suffstat.decide.monitoring.bands import (
+    LEAST_SCALE,
+    SCALE_ROWS,
+    RowScore,
+    score_count,
+    score_number,
+)
+from suffstat.decide.monitoring.deviance import NORMAL
+from suffstat.decide.monitoring.error_record import find_reach, record, refit
+from suffstat.decide.monitoring.excursions import catch_up, excursion, move_anchor
 from suffstat.decide.monitoring.levels import (
     FORECASTS,
     LONGEST,
     add_weight,
     best,
     forecast,
-    judge,
-    move,
+    learn_levels,
     pass_time,
 )
-from suffstat.decide.monitoring.seasons import (
-    SEASONS,
-    add,
-    add_error,
-    arrive,
-    is_known,
-    offset,
-    spread,
-)
+from suffstat.decide.monitoring.seasons import SEASONS, add, add_error, arrive, is_known, offset, spread
 from suffstat.runtime.compiling import inlined, kernel
+from suffstat.runtime.intrinsics import prefetch
 
 OPENING = 8  # The first rows are kept until their median can start the series.
-_SCALE_ROWS, _RECENT_ROWS = 400.0, 12.0  # The memories of the usual size of errors.
+_RECENT_ROWS = 8.0  # The memory of the recent size of errors.
 _BURST_ROWS = 4  # Wild errors so close together are believed.
-_ROUNDING = 2.0**-50
+_LARGEST = 1e150
+_BLOCK, _AHEAD = 2048, 4
 
 SERIES = np.dtype(
     [
         ("n", "f8"),
-        ("time", "f8"),  # Of the last row that had a value.
+        ("time", "f8"),  # This and the next three are the last row's.
+        ("zone_offset", "f8"),
         ("value", "f8"),
         ("total", "f8"),
-        ("zone_offset", "f8"),
-        ("reach", "f8", 2),
-        ("reach_of", "f8"),
         ("origin", "f8"),  # Levels and offsets are of (value − origin) / unit.
         ("unit", "f8"),
         ("resolution", "f8"),  # The least difference between successive values.
         ("scale", "f8"),  # The mean size of errors.
         ("recent_scale", "f8"),
+        ("forecast", "i1"),  # This and the cycle, or −1 for none, were chosen for the last row.
+        ("cycle", "i1"),
         *levels.FIELDS,
+        *excursions.FIELDS,
         *error_record.FIELDS,
         ("last_wild_row", "f8"),
         ("last_wild_error", "f8"),
         ("extra_variance", "f8", 2),  # Of counts: the sums of residual² − 1, and of the variance.
         ("opening", "f8", OPENING),
-        ("forecast", "i1"),
-        ("cycle", "i1"),
     ],
     align=True,
 )
+_SIZE = SERIES.itemsize
+_BUSY_BYTES = SERIES.fields["pending"][1] + 128  # type: ignore[index]
 
 
 class Rules(NamedTuple):
@@ -71,38 +73,40 @@ class Rules(NamedTuple):
     short_period: float  # 0 for no seasons.
     long_period: float
     must_use_season: bool
-    outside: float  # The probability on each side of the band.
-    normal_reach: float  # The N(0, 1) quantile that has that much beyond it.
+    outside: float  # The probability outside the band.
+    normal_reach: float  # N(0, 1) is further from 0 than this with that probability.
 
 
 @kernel
-def _median(values: Array) -> float:
-    """By counting, since NumPy's takes seconds to compile."""
-    middle = -inf
+def _ranked(values: Array, rank: int) -> float:
+    """The value that has `rank` others below it. NumPy's sorting takes seconds to compile."""
+    found = -inf
     for value in values:
         smaller = 0
         for other in values:
             smaller += other < value
-        middle = max(middle, value) if 2 * smaller < len(values) else middle
-    return middle
+        found = max(found, value) if smaller <= rank else found
+    return found
 
 
 @kernel
 def _start(series: np.void, family: int) -> None:
+    """From the median of the opening rows, and their mean distance from it, less any wild one's."""
     values = series["opening"]
-    series["origin"] = _median(values)
+    series["origin"] = _ranked(values, OPENING // 2)
     for j in range(OPENING):
         values[j] = abs(values[j] - series["origin"])
-    typical, mean = _median(values), 0.0
+    most, mean = 4 * _ranked(values, OPENING // 2) or _ranked(values, OPENING - 2), 0.0
     for j in range(OPENING):
-        mean += min(values[j], 4 * typical) / OPENING
+        mean += min(values[j], most) / OPENING
     series["unit"] = mean or abs(series["origin"]) or 1.0
     series["scale"] = series["recent_scale"] = 1.0 if mean > 0 or family != NORMAL else 0.0
+    series["distance"] = 1.0 if mean > 0 else 0.0
     refit(series)
 
 
-@kernel
-def _learn_scale(series: np.void, error: float, most: float, wild_error: float) -> None:
+@inlined
+def _learn_scale(series: np.void, error: float, wild_error: float, most: float) -> None:
     """A lone wild error counts as `most` usual sizes. A burst of them soon widens the band."""
     believed, scale = error, series["scale"]
     if error > wild_error:
@@ -114,54 +118,61 @@ def _learn_scale(series: np.void, error: float, most: float, wild_error: float) 
         believed = min(error, most * scale)
     elif error > wild_error >= believed:
         believed = 0.0
-    series["scale"] += (believed - scale) / min(series["n"], _SCALE_ROWS)
+    series["scale"] += (believed - scale) / min(series["n"], SCALE_ROWS)
 
 
 @kernel
-def _choose_season(series: np.void, seasons: np.void, rules: Rules) -> tuple[int, int]:
-    """The cycle that has forecast best, or −1 for none, and its best forecast."""
-    cycle, which = -1, best(series["loss"], rules.half_life)
-    least = inf if rules.must_use_season else series["loss"][which]
-    for other in range(2):
-        if (
-            is_known(seasons, other)
-            and (rules.short_period, rules.long_period)[other] > 1.5 * series["step"]
-        ):
-            loss = seasons["loss"][other]
-            candidate = best(loss, rules.half_life)
-            if loss[candidate] < least:
-                cycle, which, least = other, candidate, loss[candidate]
-    return cycle, which
+def _choose_season(series: np.void, seasons: np.void, rules: Rules, local_time: float) -> None:
+    """Take the cycle and the forecast that have done best, if they beat those of no cycle."""
+    periods = rules.short_period, rules.long_period
+    arrive(seasons, local_time, series["step"], periods)
+    least = inf if rules.must_use_season else series["loss"][series["forecast"]]
+    for cycle in range(2):
+        if is_known(seasons, cycle) and periods[cycle] > 1.5 * series["step"]:
+            which = best(seasons["loss"][cycle], rules.half_life)
+            if seasons["loss"][cycle, which] < least:
+                series["cycle"], series["forecast"] = cycle, which
+                least = seasons["loss"][cycle, which]
 
 
 @kernel
 def _learn_seasons(
-    series: np.void, seasons: np.void, value: float, weight: float, per_width: float
+    series: np.void, seasons: np.void, score: RowScore, centre: float, value: float, weight: float
 ) -> None:
     for cycle in range(2):
         level, loss = seasons["level"][cycle], seasons["loss"][cycle]
         if is_known(seasons, cycle):
             adjusted = value - offset(seasons, cycle)
-            judge(series, level, loss, adjusted, per_width)
-            move(series, level, adjusted, weight)
+            move_anchor(series, cycle, adjusted, cycle == series["cycle"])
+            if not score.is_wild:
+                learn_levels(series, level, loss, adjusted, weight, 1 / score.width)
         elif seasons["usual_miss"][cycle] == 0:  # It enters the contest level with the simpler one.
             for which in range(FORECASTS):
                 loss[which] = seasons["loss"][0, which] if cycle else series["loss"][which]
-
-
-@kernel
-def _count_mean(series: np.void, family: int, rate: float, total: float) -> tuple[float, float]:
-    """The expected count, which is never quite none or all, and its textbook variance."""
-    least = 0.5 / (series["weight"][LONGEST] + total)
-    rate = max(rate, least)
-    if family != BINOMIAL:
-        return rate * total, rate * total
-    rate = min(rate, 1 - least)
-    return rate * total, rate * total * (1 - rate)
+    most = series["wild"][score.side] * score.width if score.is_wild else inf
+    add(seasons, min(max(value, centre - most), centre + most), weight)
+    if series["cycle"] >= 0:
+        add_error(seasons, score.size)
 
 
 @inlined
-def score_row(
+def _predict(series: np.void, seasons: np.void, elapsed: float) -> tuple[float, float, float]:
+    """The chosen level, the season's offset, and the factor by which this row's error is wider."""
+    cycle, which = series["cycle"], np.int64(series["forecast"])
+    if cycle < 0:
+        level, seasonal, widening = forecast(series, series["level"], which), 0.0, 1.0
+        chosen_loss, slowest_loss = series["loss"][which], series["loss"][LONGEST]
+    else:
+        level = forecast(series, seasons["level"][cycle], which)
+        seasonal, widening = offset(seasons, np.int64(cycle)), spread(seasons)
+        chosen_loss, slowest_loss = seasons["loss"][cycle, which], seasons["loss"][cycle, LONGEST]
+    if elapsed > 2 * series["step"] and chosen_loss > 0:  # A series that wanders has had time to.
+        widening *= sqrt(min(elapsed / series["step"], slowest_loss / chosen_loss))
+    return level, seasonal, widening
+
+
+@inlined
+def _score_row(
     series: np.void,
     seasons: np.void,
     rules: Rules,
@@ -170,91 +181,53 @@ def score_row(
     observed: float,
     total: float,
 ) -> tuple[float, float, float, float]:
-    """The expected value, the band and the tail probability. `reach` caches the band's quantiles."""
-    family, value = rules.family, observed / total
-    elapsed = time - series["time"] if series["n"] else 0.0
-    pass_time(series, elapsed, rules.half_life)
+    """The expected value, the band and the tail probability."""
+    value, elapsed = observed / total, time - series["time"] if series["n"] else 0.0
+    if elapsed > 0:
+        pass_time(series, elapsed, rules.half_life)
     resolution, change = series["resolution"], abs(value - series["value"])
-    if series["n"] and change > 0 and not 0 < resolution < change:
+    if not 0 < resolution < change and series["n"] and change > 0:
         series["resolution"] = change
-    series["time"], series["value"] = time, value
-    series["total"], series["zone_offset"] = total, local_time - time
-    series["n"] += 1
+    series["time"], series["zone_offset"] = time, local_time - time
+    series["n"], series["value"], series["total"] = series["n"] + 1, value, total
     if series["n"] <= OPENING:
-        series["opening"][int(series["n"]) - 1] = value
+        series["opening"][max(int(series["n"]) - 1, 0)] = value
         add_weight(series, total)
         if series["n"] == OPENING:
-            _start(series, family)
+            _start(series, rules.family)
         return nan, nan, nan, nan
 
-    cycle, which = -1, best(series["loss"], rules.half_life)
+    series["cycle"], series["forecast"] = -1, best(series["loss"], rules.half_life)
     if rules.long_period:
-        arrive(seasons, local_time, series["step"], (rules.short_period, rules.long_period))
-        cycle, which = _choose_season(series, seasons, rules)
-    series["cycle"], series["forecast"] = cycle, which
-    if cycle < 0:
-        centre, widening, loss = forecast(series, series["level"], which), 1.0, series["loss"][:]
-    else:
-        centre = forecast(series, seasons["level"][cycle], which) + offset(seasons, cycle)
-        widening, loss = spread(seasons), seasons["loss"][cycle][:]
-    if elapsed > 2 * series["step"] and loss[which] > 0:  # A series that wanders has had time to.
-        widening *= sqrt(min(elapsed / series["step"], loss[LONGEST] / loss[which]))
-    origin, unit = series["origin"], series["unit"]
-    expected, value = origin + unit * centre, (value - origin) / unit
-    scale = max(series["scale"], series["recent_scale"] - series["scale"])
-
-    reach = series["reach"]
+        _choose_season(series, seasons, rules, local_time)
+    level, seasonal, widening = _predict(series, seasons, elapsed)
+    beyond, pull = (0.0, 0.0) if rules.half_life else excursion(series, series["cycle"], level)
+    expected = series["origin"] + series["unit"] * (level - pull + seasonal)
+    scale = max(series["scale"], series["recent_scale"] - series["scale"], LEAST_SCALE)
     if series["reach_of"] != rules.outside:
-        series["reach_of"] = rules.outside
-        for side in range(2):
-            reach[side] = quantile(series, side, rules.outside)
-    if family == NORMAL:
-        rounding = _ROUNDING * (abs(origin) + abs(expected))
-        width = max(scale * widening, 1e-100)
-        side, per_width = int(value > centre), 1 / width
-        size = max(abs(value - centre) - rounding / unit, 0.0) * per_width
-        # A quantised value stands for those that round to it, some of which are nearer.
-        slack = resolution / 4 + rounding
-        lower = expected - reach[0] * width * unit - slack
-        upper = expected + reach[1] * width * unit + slack
-        scored = (abs(value - centre) - slack / unit) * per_width
-        probability = min(2 * tail(series, side, scored), 1.0) if scored > 0 else 1.0
-        scale = width / widening
+        find_reach(series, rules.outside)
+    if rules.family == NORMAL:
+        score = score_number(series, observed, expected, scale * widening, resolution)
     else:
-        expected, variance = _count_mean(series, family, expected, total)
-        extra = series["extra_variance"]
-        inflation = sqrt(1 + variance * max(extra[0], 0.0) / (extra[1] + variance))
-        width = scale * widening * inflation
-        side, per_width = (
-            int(observed > expected),
-            unit * total / (sqrt(variance + 0.25) * inflation),
+        score = score_count(
+            series, rules.family, observed, total, expected, scale * widening, rules.normal_reach
         )
-        error = abs(residual(family, observed, expected, total))
-        size, scored = error / width, corrected(family, observed, expected, total)
-        lower = furthest(family, 0, max(reach[0] * width, rules.normal_reach), expected, total)
-        upper = furthest(family, 1, max(reach[1] * width, rules.normal_reach), expected, total)
-        # However quiet its past, a count is no more surprising than the textbook says.
-        probability = min(max(2 * tail(series, side, scored / width), erfc(scored / sqrt(2))), 1.0)
-        scored = scored / width if scored > 3 else 0.0
-        extra[0] += min(error, series["wild"][side] * width) ** 2 - 1 - extra[0] / _SCALE_ROWS
-        extra[1] += variance - extra[1] / _SCALE_ROWS
 
-    most = series["wild"][side]
-    if scored <= most:
-        judge(series, series["level"], series["loss"], value, per_width)
-        move(series, series["level"], value, total)
-        if rules.long_period:
-            _learn_seasons(series, seasons, value, total, per_width)
-        add_weight(series, total)
+    value = min(max((value - series["origin"]) / series["unit"], -_LARGEST), _LARGEST)
+    series["width"], most = score.width, series["wild"][score.side]
+    move_anchor(series, -1, value, series["cycle"] < 0)
+    record(series, score.side, score.size)
+    if beyond:  # The forecasts learn from their own error, and not from what was held back.
+        catch_up(series, beyond, score.is_wild)
+        size = abs(value - level - seasonal) / score.width
+        score = RowScore(score.expected, score.lower, score.upper, score.probability, score.side, size, score.is_wild and size > most, score.width)
     if rules.long_period:
-        add(seasons, value, total)
-        if cycle >= 0:
-            add_error(seasons, size)
-    _learn_scale(series, size * scale, most, most * scale)
-    if record(series, side, size):
-        refit(series)
-        series["reach_of"] = 0
-    return expected, lower, upper, probability
+        _learn_seasons(series, seasons, score, level + seasonal, value, total)
+    if not score.is_wild:
+        learn_levels(series, series["level"], series["loss"], value, total, 1 / score.width)
+        add_weight(series, total)
+    _learn_scale(series, min(score.size * scale, _LARGEST), most * scale, most)
+    return score.expected, score.lower, score.upper, score.probability
 
 
 @kernel
@@ -272,21 +245,32 @@ def score_rows(
     rules: Rules,
     out: Array,
 ) -> None:
-    """Score the new rows of the series from `first` to `stop`, into the columns of `out`."""
-    seasons = all_seasons if len(all_seasons) else np.zeros(1, SEASONS)
-    for row in range(len(times)):
-        at = series_of_rows[row]
-        if not first <= at < stop:
-            continue
-        scores = nan, nan, nan, nan
-        if verdicts[row] == NEW:
-            scores = score_row(
-                all_series[at],
-                seasons[at if len(all_seasons) else 0],
-                rules,
-                times[row],
-                local_times[row],
-                values[row],
-                totals[row] if len(totals) else 1.0,
-            )
-        out[0, row], out[1, row], out[2, row], out[3, row] = scores
+    """Score the new rows of the series from `first` to `stop`, into the columns of `out`.
+
+    `totals` may be empty, for ones, and `all_seasons` if the rules have none.
+    """
+    has_seasons = len(all_seasons) > 0
+    seasons = all_seasons if has_seasons else np.empty(1, SEASONS)
+    rows, base = np.empty(_BLOCK, np.uint64), all_series.ctypes.data
+    for start in range(0, len(times), _BLOCK):
+        count = 0
+        for row in range(start, min(start + _BLOCK, len(times))):  # With no branch to mispredict.
+            rows[count] = row
+            count += (first <= series_of_rows[row]) & (series_of_rows[row] < stop)
+        for j in range(count):
+            coming = base + np.uint64(series_of_rows[rows[min(j + _AHEAD, count - 1)]] * _SIZE)
+            for byte in range(0, _BUSY_BYTES, 64):
+                prefetch(coming + np.uint64(byte))
+            row, scores = rows[j], (nan, nan, nan, nan)
+            if verdicts[row] == NEW:
+                at, total = series_of_rows[row], totals[row] if len(totals) else 1.0
+                scores = _score_row(
+                    all_series[at],
+                    seasons[at * has_seasons],
+                    rules,
+                    times[row],
+                    local_times[row],
+                    values[row],
+                    total,
+                )
+            out[0, row], out[1, row], out[2, row], out[3, row] = scores

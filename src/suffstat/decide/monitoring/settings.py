@@ -163,6 +163,6 @@ class MonitorSettings(NamedTuple):
         elif known.clock and self.season is not None:
             long = in_instants(self.season, "season", known.clock, known.second)
             short = day if long == 7 * day else long
-        outside, is_given = (1 - level) / 2, self.season not in ("auto", None)
+        outside, is_given = 1 - level, self.season not in ("auto", None)
         family = _FAMILIES[type(self.model)]
-        return Rules(family, half_life, short, long, is_given, outside, float(-ndtri(outside)))
+        return Rules(family, half_life, short, long, is_given, outside, float(-ndtri(outside / 2)))

@@ -1,0 +1,75 @@
+"""One row against its forecast: its band and its tail probability, for numbers and for counts."""
+
+from math import erfc, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from suffstat.decide.monitoring.deviance import BINOMIAL, corrected, furthest, residual
+from suffstat.decide.monitoring.error_record import probability_of
+from suffstat.decide.monitoring.levels import LONGEST
+from suffstat.runtime.compiling import inlined, kernel
+
+SCALE_ROWS = 400.0  # The memory of the usual size of errors.
+LEAST_SCALE = 1e-100
+_ROUNDING = 2.0**-50
+
+
+class RowScore(NamedTuple):
+    expected: float
+    lower: float
+    upper: float
+    probability: float
+    side: int  # 1 if the value is above what was expected, else 0.
+    size: float  # Of the error, in usual sizes.
+    is_wild: bool  # Whether it is too far out to be learned as it stands.
+    width: float  # The usual size of an error, in the units of the levels.
+
+
+@inlined
+def score_number(
+    series: np.void, observed: float, expected: float, scale: float, resolution: float
+) -> RowScore:
+    """A quantised value stands for those that round to it, some of which are nearer."""
+    rounding = _ROUNDING * (abs(series["origin"]) + abs(expected))
+    slack, width = resolution / 4 + rounding, max(scale * series["unit"], 1e-300)
+    side, error, per_width = int(observed > expected), abs(observed - expected), 1 / width
+    lower = expected - series["reach"][0] * width - slack
+    upper = expected + series["reach"][1] * width + slack
+    size, nearest = max(error - rounding, 0.0) * per_width, (error - slack) * per_width
+    probability = probability_of(series, side, nearest) if nearest > 0 else 1.0
+    is_wild = nearest > series["wild"][side]
+    return RowScore(expected, lower, upper, probability, side, size, is_wild, scale)
+
+
+@kernel
+def score_count(
+    series: np.void,
+    family: int,
+    count: float,
+    total: float,
+    rate: float,
+    scale: float,
+    normal_reach: float,
+) -> RowScore:
+    """However quiet its past, a count is no more surprising than the textbook model says.
+
+    Rates differ from row to row by more than chance, which matters more where the total is large.
+    So the residuals' variance is 1 plus a multiple of the count's, and this learns the multiple.
+    """
+    least = 0.5 / (series["weight"][LONGEST] + total)  # Never quite none expected, nor all.
+    rate = min(max(rate, least), 1 - least) if family == BINOMIAL else max(rate, least)
+    expected = rate * total
+    variance, extra = expected * (1 - rate * (family == BINOMIAL)), series["extra_variance"]
+    inflation = sqrt(1 + variance * (max(extra[0], 0.0) / (extra[1] + variance)))
+    width, side = scale * inflation, int(count > expected)
+    lower = furthest(family, 0, max(series["reach"][0] * width, normal_reach), expected, total)
+    upper = furthest(family, 1, max(series["reach"][1] * width, normal_reach), expected, total)
+    error, nearest = abs(residual(family, count, expected, total)), corrected(family, count, expected, total)
+    probability = max(probability_of(series, side, nearest / width), erfc(nearest / sqrt(2)))
+    most = series["wild"][side] * width
+    extra[0] += min(error, most) ** 2 - 1 - extra[0] / SCALE_ROWS
+    extra[1] += variance - extra[1] / SCALE_ROWS
+    of_rate = sqrt(variance + 0.25) * inflation / (series["unit"] * total)
+    is_wild = nearest > max(most, 3.0)
+    return RowScore(expected, lower, upper, probability, side, error / width, is_wild, of_rate)

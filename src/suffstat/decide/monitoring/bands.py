@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from suffstat.decide.monitoring.deviance import BINOMIAL, corrected, furthest, residual
-from suffstat.decide.monitoring.error_record import probability_of
 from suffstat.decide.monitoring.levels import LONGEST
 from suffstat.runtime.compiling import inlined, kernel
 
@@ -19,7 +18,8 @@ class RowScore(NamedTuple):
     expected: float
     lower: float
     upper: float
-    probability: float
+    least_probability: float
+    nearest: float  # The least size that the error could have, given rounding.
     side: int  # 1 if the value is above what was expected, else 0.
     size: float  # Of the error, in usual sizes.
     is_wild: bool  # Whether it is too far out to be learned as it stands.
@@ -37,9 +37,8 @@ def score_number(
     lower = expected - series["reach"][0] * width - slack
     upper = expected + series["reach"][1] * width + slack
     size, nearest = max(error - rounding, 0.0) * per_width, (error - slack) * per_width
-    probability = probability_of(series, side, nearest) if nearest > 0 else 1.0
     is_wild = nearest > series["wild"][side]
-    return RowScore(expected, lower, upper, probability, side, size, is_wild, scale)
+    return RowScore(expected, lower, upper, 0.0, max(nearest, 0.0), side, size, is_wild, scale)
 
 
 @kernel
@@ -66,10 +65,10 @@ def score_count(
     lower = furthest(family, 0, max(series["reach"][0] * width, normal_reach), expected, total)
     upper = furthest(family, 1, max(series["reach"][1] * width, normal_reach), expected, total)
     error, nearest = abs(residual(family, count, expected, total)), corrected(family, count, expected, total)
-    probability = max(probability_of(series, side, nearest / width), erfc(nearest / sqrt(2)))
+    probability = erfc(nearest / sqrt(2))
     most = series["wild"][side] * width
     extra[0] += min(error, most) ** 2 - 1 - extra[0] / SCALE_ROWS
     extra[1] += variance - extra[1] / SCALE_ROWS
     of_rate = sqrt(variance + 0.25) * inflation / (series["unit"] * total)
     is_wild = nearest > max(most, 3.0)
-    return RowScore(expected, lower, upper, probability, side, error / width, is_wild, of_rate)
+    return RowScore(expected, lower, upper, probability, nearest / width, side, error / width, is_wild, of_rate)

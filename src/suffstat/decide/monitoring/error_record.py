@@ -35,12 +35,12 @@ FIELDS = [
     ("tail_errors", "f8", 2),
     ("tail_excess", "f8", 2),
     ("pending", "u1", (2, BINS)),  # The tails are refitted only now and then, as it takes long.
-    ("beyond", "f4", (2, BINS)),  # The errors beyond the start of each bin.
+    ("beyond", "f4", (2, BINS + 1)),  # The errors beyond the start of each bin.
 ]
 
 
 @kernel
-def _position(error: float) -> float:
+def position(error: float) -> float:
     """Where among the bins an error of this size is."""
     return min(BINS - 1e-9, BINS * (1 - sqrt(_KNEE / (_KNEE + error))))
 
@@ -52,7 +52,7 @@ def _error_at(place: float) -> float:
 
 @kernel
 def _count(series: np.void, side: int, edge: int) -> float:
-    return float(series["beyond"][side, edge]) if edge < BINS else 0.0
+    return float(series["beyond"][side, edge])
 
 
 @kernel
@@ -69,7 +69,7 @@ def _place_with(series: np.void, side: int, count: float) -> float:
 
 @kernel
 def _prior_errors(series: np.void) -> float:
-    """The prior's weight. A short record has seen little of the tail, whose shape may yet change."""
+    """The prior's weight: less for a short record, whose tail must be carried further."""
     return min(2 + series["errors"] / 150, 8.0)
 
 
@@ -80,16 +80,20 @@ def _count_in_tail(series: np.void, side: int, error: float) -> float:
 
 
 @inlined
-def probability_of(series: np.void, side: int, error: float) -> float:
-    """The tail probability: that of an error so large on this side, over the side's share."""
+def probability_of(series: np.void, side: int, error: float, place: float) -> float:
+    """The tail probability: that of an error so large on this side, over the side's share.
+
+    `place` is the error's `position`.
+    """
     if error < series["tail_start"][side]:
-        place = _position(error)
         edge = int(place)
-        inner, outer = _count(series, side, edge), _count(series, side, edge + 1)
+        beyond, at = series["beyond"][np.uint64(side)], np.uint64(edge)
+        inner, outer = float(beyond[at]), float(beyond[at + np.uint64(1)])
         count = inner + (place - edge) * (outer - inner)
     else:
         count = _count_in_tail(series, side, error)
-    return min(count / ((series["errors"] + 1) * series["share"][side]), 1.0)
+    per_count = 1 / ((series["errors"] + 1) * series["share"][side])
+    return min(count * per_count, 1.0) if error > 0 else 1.0
 
 
 @kernel
@@ -154,7 +158,7 @@ def record(series: np.void, side: int, error: float) -> None:
     is_wild = error > series["wild"][side]
     if is_wild:
         error = min(error, max(_quantile(series, side, _CAP), 2 * _KNEE))
-    series["pending"][side, int(_position(error))] += error > 0
+    series["pending"][side, int(position(error))] += error > 0
     series["n_pending"] += 1
     if is_wild or series["n_pending"] >= min(series["errors"] / 2, _MOST_PENDING):
         refit(series)

@@ -20,9 +20,10 @@ _MOST_STEPS_APART = 3.5  # Alarms with a quiet row or two between them are still
 
 
 class WatchedRows(NamedTuple):
-    """Rows that have a time and a value, by series and then by time. `series` are rows of `keys`."""
+    """Rows that have a time and a value, by series and then time. `series` index `keys`."""
 
     keys: pl.DataFrame | None
+    clock: Clock
     series: Array
     times: Array
     values: Array
@@ -30,10 +31,6 @@ class WatchedRows(NamedTuple):
     lower: Array
     upper: Array
     tail_probability: Array
-    clock: Clock
-
-    def at(self, rows: Array) -> "WatchedRows":
-        return WatchedRows(self.keys, *(x[rows] for x in self[1:-1]), self.clock)  # type: ignore[index, call-arg, arg-type]
 
 
 def as_frame(rows: Data) -> pl.DataFrame:
@@ -65,14 +62,13 @@ def watched_rows(
         [x.for_each_row(used, at) for x, (_, used), at in zip(parts, found, places, strict=True)]
     )
     times, values = (np.concatenate([x.vectors[j] for x in parts]) for j in (0, 2))
-    expected, lower, upper, tails = scores
-    rows = WatchedRows(keys, series, times, values, expected, lower, upper, tails, parts[-1].clock)
     order = np.lexsort((times, series))
-    return rows.at(order[~np.isnan(times + values)[order]])
+    order = order[~np.isnan(times + values)[order]]
+    return WatchedRows(keys, parts[-1].clock, *(x[order] for x in (series, times, values, *scores)))
 
 
 def incident_table(alarms: WatchedRows, steps: Array) -> pl.DataFrame:
-    """A row for each run of `alarms`, oldest first. `steps` is each series' usual time between rows."""
+    """A row for each run of `alarms`, oldest first. `steps` has each series' usual step."""
     series, times = alarms.series, alarms.times
     opens = np.ones(len(times), dtype=bool)
     opens[1:] = (series[1:] != series[:-1]) | (

@@ -22,6 +22,7 @@ from suffstat.errors import InputError, NotFittedError, UndefinedError
 from suffstat.io.times import as_instants
 from suffstat.keys.label_columns import as_labels
 from suffstat.keys.matching import find
+from suffstat.models.core.learning import check_same_settings
 from suffstat.models.core.model import Model, Totals
 from suffstat.models.core.result_frames import as_html, exported
 from suffstat.models.core.saving import Storable
@@ -172,12 +173,14 @@ class Monitor(Storable):
         """
         if not isinstance(other, Monitor):
             raise InputError(f"cannot merge a {type(other).__name__} into a Monitor")
-        if again or self._settings.stored() != other._settings.stored():
-            raise InputError("monitors merge only if their settings agree, and never again=True")
-        merged, ours, theirs = copy.copy(self), self._known, other._known
-        merged._known = (
-            ours.merged(theirs) if ours and theirs else merged._known or copy.copy(other)._known
-        )
+        if again:
+            raise InputError("again= does not apply to monitors, which count no row twice")
+        check_same_settings(self._settings.stored(), other._settings.stored())
+        merged = type(self)(*self._settings)
+        if self._known and other._known:
+            merged._known = self._known.merged(other._known)
+        else:
+            merged._known = copy.deepcopy(self._known or other._known)
         return merged
 
     def __copy__(self) -> Self:
@@ -267,25 +270,20 @@ class Monitor(Storable):
         after: how long a silence must be. The default is 5 of the series' usual steps, or 1.5 times
             its longest gap of late if that is more, so that a shop may close every weekend.
         """
-        known, length = self._fitted, None
-        instant = known.store.ledger["time"].max() if known.clock else 0.0
-        if now is not None:
-            if (
-                np.isnan(found := as_instants(as_labels(now), known.clock).values).any()
-                or len(found) != 1
-            ):
-                raise InputError(f"now must be one time, not {now!r}")
-            instant = found[0]
-        if after is not None and known.clock:
-            length = in_instants(
-                checked_duration(after, "after"), "after", known.clock, known.second
-            )
-        return exported(status.silence_table(known, instant, length), backend)
+        return exported(status.silence_table(self._fitted, now, after), backend)
+
+    def forget(self, after: Duration) -> Self:
+        """Drop the series whose last row is more than `after` before the latest of any series."""
+        known = self._fitted
+        is_gone = status.are_silent(known, status.quiet_times(known, None), after)
+        if is_gone.any():
+            self._known = known._replace(store=known.store.take(np.flatnonzero(~is_gone)))
+        return self
 
     # Showing and keeping it.
 
     def plot(self, rows: Data = None, ax: Any = None, **options: Any) -> Figure:
-        """Draw the `rows` that `watch` returned, on `ax`; see `suffstat.plot.alarms` for `options`."""
+        """Draw the `rows` that `watch` returned, on `ax`. `options` go to `plot.alarms`."""
         if rows is None:
             raise UndefinedError(
                 "a monitor keeps no rows; draw those that watch returns (suffstat watch --plot)"

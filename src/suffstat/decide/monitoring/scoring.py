@@ -11,12 +11,11 @@ from suffstat.decide.monitoring.admission import NEW
 from suffstat.decide.monitoring.bands import (
     LEAST_SCALE,
     SCALE_ROWS,
-    RowScore,
     score_count,
     score_number,
 )
 from suffstat.decide.monitoring.deviance import NORMAL
-from suffstat.decide.monitoring.error_record import find_reach, record, refit
+from suffstat.decide.monitoring.error_record import find_reach, position, probability_of, record, refit
 from suffstat.decide.monitoring.excursions import catch_up, excursion, move_anchor
 from suffstat.decide.monitoring.levels import (
     FORECASTS,
@@ -136,23 +135,17 @@ def _choose_season(series: np.void, seasons: np.void, rules: Rules, local_time: 
 
 
 @kernel
-def _learn_seasons(
-    series: np.void, seasons: np.void, score: RowScore, centre: float, value: float, weight: float
-) -> None:
+def _learn_seasons(series: np.void, seasons: np.void, value: float, is_wild: bool) -> None:
     for cycle in range(2):
         level, loss = seasons["level"][cycle], seasons["loss"][cycle]
         if is_known(seasons, cycle):
             adjusted = value - offset(seasons, cycle)
             move_anchor(series, cycle, adjusted, cycle == series["cycle"])
-            if not score.is_wild:
-                learn_levels(series, level, loss, adjusted, weight, 1 / score.width)
+            if not is_wild:
+                learn_levels(series, level, loss, adjusted, series["total"], 1 / series["width"])
         elif seasons["usual_miss"][cycle] == 0:  # It enters the contest level with the simpler one.
             for which in range(FORECASTS):
                 loss[which] = seasons["loss"][0, which] if cycle else series["loss"][which]
-    most = series["wild"][score.side] * score.width if score.is_wild else inf
-    add(seasons, min(max(value, centre - most), centre + most), weight)
-    if series["cycle"] >= 0:
-        add_error(seasons, score.size)
 
 
 @inlined
@@ -213,21 +206,29 @@ def _score_row(
             series, rules.family, observed, total, expected, scale * widening, rules.normal_reach
         )
 
+    # Its place in the record is slow to come, so the learning is done while the processor waits.
+    place = position(score.nearest)
     value = min(max((value - series["origin"]) / series["unit"], -_LARGEST), _LARGEST)
-    series["width"], most = score.width, series["wild"][score.side]
+    size, is_wild, most = score.size, score.is_wild, series["wild"][score.side]
+    series["width"] = score.width
     move_anchor(series, -1, value, series["cycle"] < 0)
-    record(series, score.side, score.size)
     if beyond:  # The forecasts learn from their own error, and not from what was held back.
-        catch_up(series, beyond, score.is_wild)
+        catch_up(series, beyond, is_wild)
         size = abs(value - level - seasonal) / score.width
-        score = RowScore(score.expected, score.lower, score.upper, score.probability, score.side, size, score.is_wild and size > most, score.width)
+        is_wild &= size > most
     if rules.long_period:
-        _learn_seasons(series, seasons, score, level + seasonal, value, total)
-    if not score.is_wild:
+        _learn_seasons(series, seasons, value, is_wild)
+        reach, centre = most * score.width if is_wild else inf, level + seasonal
+        add(seasons, min(max(value, centre - reach), centre + reach), total)
+        if series["cycle"] >= 0:
+            add_error(seasons, size)
+    if not is_wild:
         learn_levels(series, series["level"], series["loss"], value, total, 1 / score.width)
         add_weight(series, total)
-    _learn_scale(series, min(score.size * scale, _LARGEST), most * scale, most)
-    return score.expected, score.lower, score.upper, score.probability
+    _learn_scale(series, min(size * scale, _LARGEST), most * scale, most)
+    probability = probability_of(series, score.side, score.nearest, place)
+    record(series, score.side, score.size)
+    return score.expected, score.lower, score.upper, max(probability, score.least_probability)
 
 
 @kernel

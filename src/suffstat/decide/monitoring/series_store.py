@@ -72,7 +72,7 @@ class SeriesStore:
             raise InputError(f"the monitor has {had}, but the new data has {has}; check by=")
 
     def including(self, keys: pl.DataFrame | None) -> tuple[Self, Array]:
-        """A store that has these distinct keys too, and their positions. It is this one, if it can be."""
+        """A store with these distinct keys too, and their positions. If none is new, this one."""
         self.check_width(keys)
         if keys is None or self.keys is None:
             return self, np.zeros(1, np.intp)

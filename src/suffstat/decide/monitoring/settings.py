@@ -1,4 +1,4 @@
-"""A monitor's settings, what it has learned, and the rules for its kernels that follow from both."""
+"""A monitor's settings, what it has learned, and the kernels' rules that follow from both."""
 
 from typing import Any, NamedTuple
 

@@ -1,16 +1,20 @@
 """Where each series stands: what it expects next, and whether it has gone silent."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from suffstat._types import Array
-from suffstat.decide.monitoring.durations import in_words
+from suffstat.decide.monitoring.durations import Duration, checked_duration, in_instants, in_words
 from suffstat.decide.monitoring.levels import HALF_LIVES, LEVELS
 from suffstat.decide.monitoring.readings import Vectors
 from suffstat.decide.monitoring.scoring import OPENING, Rules
 from suffstat.decide.monitoring.settings import Knowledge
 from suffstat.decide.monitoring.watching import scores_of
-from suffstat.io.times import Clock
+from suffstat.errors import InputError
+from suffstat.io.times import Clock, as_instants
+from suffstat.keys.label_columns import as_labels
 from suffstat.models.core.result_frames import beside, notes_column, numbers
 from suffstat.runtime.compiling import frozen
 from suffstat.runtime.polars_pool import rows_of, stacked
@@ -66,17 +70,32 @@ def status_table(known: Knowledge, rules: Rules) -> pl.DataFrame:
     return stacked([_status(known, rules, order[some]) for some in slices(len(order), _BLOCK)])
 
 
-def silence_table(known: Knowledge, now: float, after: float | None) -> pl.DataFrame:
+def quiet_times(known: Knowledge, now: Any) -> Array:
+    """How long before `now` each series' last row was. The default is the latest of them all."""
+    times = known.store.ledger["time"]
+    if now is None:
+        return (times.max() if known.clock else 0.0) - times
+    instants = as_instants(as_labels(now), known.clock).values
+    if len(instants) != 1 or np.isnan(instants[0]):
+        raise InputError(f"now must be one time, not {now!r}")
+    return instants[0] - times
+
+
+def are_silent(known: Knowledge, quiet: Array, after: Duration | None) -> Array:
     """Unless told `after` how long, a series is silent once it is well past any gap of its own."""
-    store = known.store
-    series, quiet = store.series, now - store.ledger["time"]
-    usual = np.maximum(_STEPS_TO_SILENCE * series["step"], _GAPS_TO_SILENCE * series["longest_gap"])
-    is_silent = (quiet > usual) & (series["step"] > 0) if after is None else quiet > after
+    step, gap = known.store.series["step"], known.store.series["longest_gap"]
+    if after is None or known.clock is None:
+        return (step > 0) & (quiet > np.maximum(_STEPS_TO_SILENCE * step, _GAPS_TO_SILENCE * gap))
+    return quiet > in_instants(checked_duration(after, "after"), "after", known.clock, known.second)
+
+
+def silence_table(known: Knowledge, now: Any, after: Duration | None) -> pl.DataFrame:
+    store, quiet = known.store, quiet_times(known, now)
     order = store.in_order()
-    order = order[(is_silent & (series["n"] > 0))[order]]
+    order = order[(are_silent(known, quiet, after) & np.isfinite(quiet))[order]]
     columns = {
         "last_time": _last_times(known, order),
         "silent_for": _lengths(quiet[order], known.second),
-        "usual_step": _lengths(series["step"][order], known.second),
+        "usual_step": _lengths(store.series["step"][order], known.second),
     }
     return beside(None if store.keys is None else rows_of(store.keys, order), columns)

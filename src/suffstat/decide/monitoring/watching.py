@@ -26,7 +26,7 @@ class OutOfOrderError(Exception):
 
 
 class Scored(NamedTuple):
-    """scores: expected, lower, upper and the tail probability, (4, rows). verdicts: from `admit`."""
+    """scores: expected, lower, upper and tail probability, (4, rows). verdicts: from `admit`."""
 
     readings: Readings
     scores: Array

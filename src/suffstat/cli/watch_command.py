@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -10,6 +11,7 @@ from cyclopts import Parameter
 import suffstat as ss
 from suffstat.cli.guards import check_targets, locked, progress_bar
 from suffstat.cli.options import MODELS, Results
+from suffstat.cli.pictures import rendered
 from suffstat.cli.reading import Reading
 from suffstat.cli.report import print_then_save
 from suffstat.cli.text import tell
@@ -114,6 +116,8 @@ class Alerts:
     ----------
     below
         A row is an alarm if its tail probability is below this.
+    side
+        Only rows above, or below, what was expected are alarms.
     now
         The time at which to judge silence. Without it, the latest time of any series.
     silent_after
@@ -125,6 +129,7 @@ class Alerts:
     """
 
     below: float = 0.001
+    side: Literal["high", "low"] | None = None
     now: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     silent_after: str | None = None
     forget_after: str | None = None
@@ -134,7 +139,9 @@ class Alerts:
         if not 1e-15 <= self.below < 1:
             raise ss.InputError(f"--below must be at least 1e-15 and under 1, not {self.below:g}")
         if self.alert_status == 2 or not 0 <= self.alert_status <= 125:
-            raise ss.InputError("--alert-status must be from 0 to 125, and not 2, which is an error")
+            raise ss.InputError(
+                "--alert-status must be from 0 to 125, and not 2, which is an error"
+            )
 
 
 _COLUMNS, _NEW, _ALERTS = SeriesColumns(), NewMonitor(), Alerts()
@@ -167,7 +174,9 @@ def _with_silences(incidents: Any, silent: Any, keys: int) -> Any:
     if not len(silent):
         return incidents
     start, _, _, direction = incidents.columns[keys : keys + 4]
-    columns = [x.alias(name) for x, name in zip(silent, [*incidents.columns[:keys], start], strict=False)]
+    columns = [
+        x.alias(name) for x, name in zip(silent, [*incidents.columns[:keys], start], strict=False)
+    ]
     silences = pl.DataFrame([*columns, pl.Series(direction, ["silent"] * len(silent))])
     return pl.concat([incidents, silences], how="diagonal_relaxed")
 
@@ -220,14 +229,17 @@ def watch(
             return 0
         unscored = scored.to_series(-2).null_count() - (after[1] - before[1]) * bool(rows or plot)
         _tell_of_rows(before, after, unscored)
-        incidents = monitor.incidents(scored, below, **names)
-        pictures = {plot: _drawn(monitor, scored, plot, below, names)} if plot else {}
+        incidents = monitor.incidents(scored, below, alerts.side, **names)
+        draw = partial(monitor.plot, scored, below=below, side=alerts.side, **names)
+        pictures = {plot: rendered(plot, draw)} if plot else {}
         if alerts.forget_after:
             monitor.forget(alerts.forget_after)
         silent = monitor.silent(alerts.now, alerts.silent_after)
         keys = silent.width - 3
         table = scored if rows else _with_silences(incidents, silent, keys)
-        closing = _counted(len(incidents), "incident") + f", {len(silent):,} silent" * bool(len(silent))
+        closing = _counted(len(incidents), "incident") + f", {len(silent):,} silent" * bool(
+            len(silent)
+        )
         is_blank = not len(table) and results.output is None and results.format in (None, "table")
         save, given = None if dry_run else model, scored.width - 5 if rows else keys
         print_then_save(None if is_blank else table, results, monitor, save, given, "", pictures)

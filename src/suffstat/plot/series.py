@@ -8,11 +8,16 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from suffstat._types import Array, Column, Data
-from suffstat.decide.monitoring.incidents import WatchedRows, as_frame, watched_rows
+from suffstat.decide.monitoring.incidents import (
+    Side,
+    WatchedRows,
+    as_frame,
+    threshold,
+    watched_rows,
+)
 from suffstat.errors import InputError
 from suffstat.io.times import SECOND, Clock
 from suffstat.plot.canvas import BLUE, LITERAL, RED, heading, legend, number_axis, panels, shortened
-from suffstat.runtime.arguments import single
 
 _MOST_SERIES = 6
 _COLUMNS = 2000  # A longer series is drawn from the extremes in each of so many spans of time.
@@ -41,15 +46,18 @@ def _span_starts(times: Array) -> Array:
     return np.unique(np.searchsorted(times, edges))
 
 
-def _draw(ax: Axes, rows: WatchedRows, own: slice, below: float) -> list[Any]:
+def _draw(ax: Axes, rows: WatchedRows, own: slice, is_alarm: Array) -> list[Any]:
     times, values = rows.times[own], rows.values[own]
     starts = _span_starts(times)
     x = _places(rows.clock, times[starts])
     extremes = np.column_stack([f.reduceat(values, starts) for f in (np.minimum, np.maximum)])
     (line,) = ax.plot(np.repeat(x, 2), extremes.ravel(), color="black", linewidth=0.6)
-    (odd,) = np.nonzero(rows.tail_probability[own] < below)
+    (odd,) = np.nonzero(is_alarm[own])
     (dots,) = ax.plot(_places(rows.clock, times[odd]), values[odd], "o", color=RED, markersize=4)
-    lower, upper = np.fmin.reduceat(rows.lower[own], starts), np.fmax.reduceat(rows.upper[own], starts)
+    lower, upper = (
+        np.fmin.reduceat(rows.lower[own], starts),
+        np.fmax.reduceat(rows.upper[own], starts),
+    )
     low, high = values.min(), values.max()
     if np.isfinite(lower).any():  # A young series' band is so wide that it would flatten the rest.
         low, high = min(low, np.nanquantile(lower, 0.25)), max(high, np.nanquantile(upper, 0.75))
@@ -67,6 +75,7 @@ def alarms(
     columns: Column = "value",
     by: Column = None,
     below: float = 0.001,
+    side: Side = None,
     ax: Any = None,
 ) -> Figure:
     """Each series with its band from `lower` to `upper`, and its alarms.
@@ -74,18 +83,20 @@ def alarms(
     rows: the frame that `Monitor.watch` returned. `monitor.plot(rows)` fills in the names.
     time, columns, by: the names of its times, values and keys.
     below: a row is an alarm if its tail probability is under this.
+    side: "high" or "low", for only the alarms above, or below, what was expected.
     ax: axes, one for each series. Of more than six series, those with most alarms are drawn.
     """
-    below = single(below, "below", "above 0 and at most 1")
+    below = threshold(below)
     found = watched_rows(as_frame(rows), time, columns, by)
     if not len(found.times):
         raise InputError("there is nothing to draw: no row has both a time and a value")
+    is_alarm = found.are_alarms(below, side)
     present, starts = np.unique(found.series, return_index=True)
-    counts = np.add.reduceat(found.tail_probability < below, starts, dtype=np.int64)
+    counts = np.add.reduceat(is_alarm, starts, dtype=np.int64)
     shown, ends = np.argsort(-counts, kind="stable")[:_MOST_SERIES], [*starts[1:], None]
     figure, grid = panels(ax, len(shown), size=(9.0, 3.4 if len(shown) == 1 else 2.2))
     for axes, at in zip(grid[:, 0], shown, strict=True):
-        artists = _draw(axes, found, slice(starts[at], ends[at]), below)
+        artists = _draw(axes, found, slice(starts[at], ends[at]), is_alarm)
         key = () if found.keys is None else found.keys.row(int(present[at]))
         title = f"{shortened(', '.join(map(str, key)))}: " * bool(key)
         note = f"the {len(shown)} of {len(present):,} series with most alarms"

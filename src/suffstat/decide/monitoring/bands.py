@@ -64,11 +64,16 @@ def score_count(
     width, side = scale * inflation, int(count > expected)
     lower = furthest(family, 0, max(series["reach"][0] * width, normal_reach), expected, total)
     upper = furthest(family, 1, max(series["reach"][1] * width, normal_reach), expected, total)
-    error, nearest = abs(residual(family, count, expected, total)), corrected(family, count, expected, total)
+    error, nearest = (
+        abs(residual(family, count, expected, total)),
+        corrected(family, count, expected, total),
+    )
     probability = erfc(nearest / sqrt(2))
     most = series["wild"][side] * width
     extra[0] += min(error, most) ** 2 - 1 - extra[0] / SCALE_ROWS
     extra[1] += variance - extra[1] / SCALE_ROWS
     of_rate = sqrt(variance + 0.25) * inflation / (series["unit"] * total)
     is_wild = nearest > max(most, 3.0)
-    return RowScore(expected, lower, upper, probability, nearest / width, side, error / width, is_wild, of_rate)
+    return RowScore(
+        expected, lower, upper, probability, nearest / width, side, error / width, is_wild, of_rate
+    )

@@ -75,8 +75,13 @@ def _prior_errors(series: np.void) -> float:
 
 @kernel
 def _count_in_tail(series: np.void, side: int, error: float) -> float:
-    count, excess = series["tail_errors"][side], log((_KNEE + error) / (_KNEE + series["tail_start"][side]))
-    return count * exp(-(count + _prior_errors(series)) * log1p(excess / series["tail_excess"][side]))
+    count, excess = (
+        series["tail_errors"][side],
+        log((_KNEE + error) / (_KNEE + series["tail_start"][side])),
+    )
+    return count * exp(
+        -(count + _prior_errors(series)) * log1p(excess / series["tail_excess"][side])
+    )
 
 
 @inlined
@@ -102,7 +107,9 @@ def _quantile(series: np.void, side: int, probability: float) -> float:
     wanted, count = probability * (series["errors"] + 1), series["tail_errors"][side]
     if wanted >= count:
         return _error_at(_place_with(series, side, wanted))
-    excess = series["tail_excess"][side] * expm1(log(count / wanted) / (count + _prior_errors(series)))
+    excess = series["tail_excess"][side] * expm1(
+        log(count / wanted) / (count + _prior_errors(series))
+    )
     return (_KNEE + series["tail_start"][side]) * exp(min(excess, 200.0)) - _KNEE
 
 

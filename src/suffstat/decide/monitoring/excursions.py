@@ -15,6 +15,7 @@ _MEMORY = 1000.0  # In rows.
 _USUAL, _LARGEST = 2.5, 12.0  # Distances from the anchor, over their mean.
 _PULL = 4.0  # In usual errors, for each mean distance beyond the usual.
 _CATCH_UP, _CATCH_UP_ON_ALARM = 1 / 32, 1 / 4
+_ROWS_AFTER_ALARM = 32  # The departure has been reported, and is now to be learned.
 
 FIELDS = [
     ("anchor", "f8", 3),  # Of the series, and of it less each cycle's offsets.
@@ -24,12 +25,19 @@ FIELDS = [
 
 
 @inlined
+def _has_alarmed(series: np.void) -> bool:
+    return series["n"] - series["last_wild_row"] <= _ROWS_AFTER_ALARM
+
+
+@inlined
 def excursion(series: np.void, cycle: int, level: float) -> tuple[float, float]:
     """How far a level is outside the usual range, and how much it is held back; both signed."""
     away, distance = level - series["anchor"][cycle + 1], max(series["distance"], series["width"])
     beyond = abs(away) - _USUAL * distance
     if beyond <= 0 or distance == 0:
         return 0.0, 0.0
+    if _has_alarmed(series):
+        return copysign(beyond, away), 0.0
     pull = min(_PULL * beyond * (series["width"] / distance), abs(away))
     return copysign(beyond, away), copysign(pull, away)
 
@@ -45,6 +53,6 @@ def move_anchor(series: np.void, cycle: int, value: float, is_in_use: bool) -> N
 
 
 @inlined
-def catch_up(series: np.void, beyond: float, is_wild: bool) -> None:
+def catch_up(series: np.void, beyond: float) -> None:
     for j in range(3):
-        series["anchor"][j] += beyond * (_CATCH_UP_ON_ALARM if is_wild else _CATCH_UP)
+        series["anchor"][j] += beyond * (_CATCH_UP_ON_ALARM if _has_alarmed(series) else _CATCH_UP)

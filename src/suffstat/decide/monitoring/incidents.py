@@ -1,6 +1,6 @@
 """Scored rows read back from a frame, and their runs of alarms."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -12,9 +12,11 @@ from suffstat.io.request import Request
 from suffstat.io.times import Clock
 from suffstat.keys.matching import align
 from suffstat.models.core.result_frames import beside, numbers
+from suffstat.runtime.arguments import single
 from suffstat.runtime.polars_pool import rows_of
 from suffstat.summaries.names import BY, TIME
 
+Side: TypeAlias = Literal["high", "low"] | None
 SCORES = ("expected", "lower", "upper", "tail_probability")
 _MOST_STEPS_APART = 3.5  # Alarms with a quiet row or two between them are still one incident.
 
@@ -31,6 +33,20 @@ class WatchedRows(NamedTuple):
     lower: Array
     upper: Array
     tail_probability: Array
+
+    def are_alarms(self, below: float, side: Side) -> Array:
+        if side not in ("high", "low", None):
+            raise InputError(f"side must be 'high', 'low' or None, not {side!r}")
+        is_wanted = side is None or (self.values > self.expected) == (side == "high")
+        return (self.tail_probability < below) & is_wanted
+
+    def at(self, rows: Array) -> "WatchedRows":
+        keys, clock, *vectors = self
+        return WatchedRows(keys, clock, *(np.asarray(x)[rows] for x in vectors))
+
+
+def threshold(below: float) -> float:
+    return single(below, "below", "above 0 and at most 1")
 
 
 def as_frame(rows: Data) -> pl.DataFrame:
@@ -63,8 +79,8 @@ def watched_rows(
     )
     times, values = (np.concatenate([x.vectors[j] for x in parts]) for j in (0, 2))
     order = np.lexsort((times, series))
-    order = order[~np.isnan(times + values)[order]]
-    return WatchedRows(keys, parts[-1].clock, *(x[order] for x in (series, times, values, *scores)))
+    rows = WatchedRows(keys, parts[-1].clock, series, times, values, *scores)
+    return rows.at(order[~np.isnan(times + values)[order]])
 
 
 def incident_table(alarms: WatchedRows, steps: Array) -> pl.DataFrame:

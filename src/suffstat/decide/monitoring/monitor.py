@@ -14,19 +14,17 @@ import polars as pl
 import suffstat
 from suffstat._types import Array, Backend, Column, Data
 from suffstat.decide.monitoring import incidents, status
-from suffstat.decide.monitoring.durations import Duration, checked_duration, in_instants
+from suffstat.decide.monitoring.durations import Duration
 from suffstat.decide.monitoring.scored_frames import scored_frame
 from suffstat.decide.monitoring.settings import Knowledge, MonitorSettings
 from suffstat.decide.monitoring.watching import Scored, watched
 from suffstat.errors import InputError, NotFittedError, UndefinedError
-from suffstat.io.times import as_instants
-from suffstat.keys.label_columns import as_labels
 from suffstat.keys.matching import find
 from suffstat.models.core.learning import check_same_settings
 from suffstat.models.core.model import Model, Totals
 from suffstat.models.core.result_frames import as_html, exported
 from suffstat.models.core.saving import Storable
-from suffstat.runtime.arguments import checked_level, single
+from suffstat.runtime.arguments import checked_level
 from suffstat.runtime.polars_pool import rows_of
 from suffstat.summaries.names import NO_NAMES, Names
 
@@ -34,10 +32,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 T = TypeVar("T")
-
-
-def _threshold(below: float) -> float:
-    return single(below, "below", "above 0 and at most 1")
 
 
 def _discard(parts: Iterator[Scored]) -> None:
@@ -117,7 +111,9 @@ class Monitor(Storable):
         trials, exposure: what lies behind each count, for the models of counts.
         """
         collect = partial(
-            scored_frame, below=None if below is None else _threshold(below), backend=backend
+            scored_frame,
+            below=None if below is None else incidents.threshold(below),
+            backend=backend,
         )
         given = time, columns, by, totals
         return self._pass(self._known, data, given, collect, checked_level(level))
@@ -236,6 +232,7 @@ class Monitor(Storable):
         self,
         rows: Data,
         below: float = 0.001,
+        side: incidents.Side = None,
         *,
         time: Column = None,
         columns: Column = None,
@@ -247,14 +244,16 @@ class Monitor(Storable):
 
         rows: the frame that `watch` returned.
         below: a row is an alarm if its tail probability is under this.
+        side: "high" or "low", for only the alarms above, or below, what was expected.
         time, columns, by: names, if they are not the remembered ones. `backend` is as in `watch`.
         """
         frame, store = incidents.as_frame(rows), self._fitted.store
         tails = incidents.score_column(frame, "tail_probability").cast(pl.Float64).to_numpy()
-        frame = rows_of(frame, np.flatnonzero(tails < _threshold(below)))
+        frame = rows_of(frame, np.flatnonzero(tails < incidents.threshold(below)))
         alarms = incidents.watched_rows(
             frame, *self._fitted.labels(time, columns, by), self._fitted.clock
         )
+        alarms = alarms.at(alarms.are_alarms(below, side))
         store.check_width(alarms.keys)
         steps = store.series["step"]
         if alarms.keys is not None and store.keys is not None:

@@ -27,7 +27,7 @@ _LARGEST = 1e150
 _TOO_LARGE = "the value is too large; rescale it to below about 1e150"
 
 
-class Vectors(NamedTuple):
+class RowVectors(NamedTuple):
     """A number for each row. `totals` are the trials or the exposure, or empty if all are 1."""
 
     times: Array
@@ -35,18 +35,18 @@ class Vectors(NamedTuple):
     values: Array
     totals: Array
 
-    def at(self, rows: Array) -> "Vectors":
-        return Vectors(*(frozen(x[rows]) if len(x) else x for x in self))
+    def at(self, rows: Array) -> "RowVectors":
+        return RowVectors(*(frozen(x[rows]) if len(x) else x for x in self))
 
     @staticmethod
-    def joined(parts: Sequence["Vectors"]) -> "Vectors":
-        return Vectors(*(frozen(np.concatenate(x)) for x in zip(*parts, strict=True)))
+    def joined(parts: Sequence["RowVectors"]) -> "RowVectors":
+        return RowVectors(*(frozen(np.concatenate(x)) for x in zip(*parts, strict=True)))
 
 
 class Readings(NamedTuple):
     """Some consecutive rows. `original` is None unless the request was to keep it."""
 
-    vectors: Vectors
+    vectors: RowVectors
     codes: Codes | None
     clock: Clock
     names: Names
@@ -111,7 +111,7 @@ class Reader(NamedTuple):
         if self.counts:
             sum_counts(batch.values, totals, None, None, self.counts)  # Refuses impossible rows.
         totals = NO_WEIGHTS if totals is None else _floats(totals)
-        vectors = Vectors(_floats(instants.values), _floats(instants.local), values, totals)
+        vectors = RowVectors(_floats(instants.values), _floats(instants.local), values, totals)
         if self.refuses_gaps:
             if np.isnan(vectors.times).any():
                 row = int(np.isnan(vectors.times).argmax())

@@ -15,7 +15,13 @@ from suffstat.decide.monitoring.bands import (
     score_number,
 )
 from suffstat.decide.monitoring.deviance import NORMAL
-from suffstat.decide.monitoring.error_record import find_reach, position, probability_of, record, refit
+from suffstat.decide.monitoring.error_record import (
+    find_reach,
+    position,
+    probability_of,
+    record,
+    refit,
+)
 from suffstat.decide.monitoring.excursions import catch_up, excursion, move_anchor
 from suffstat.decide.monitoring.levels import (
     FORECASTS,
@@ -26,7 +32,15 @@ from suffstat.decide.monitoring.levels import (
     learn_levels,
     pass_time,
 )
-from suffstat.decide.monitoring.seasons import SEASONS, add, add_error, arrive, is_known, offset, spread
+from suffstat.decide.monitoring.seasons import (
+    SEASONS,
+    add,
+    add_error,
+    arrive,
+    is_known,
+    offset,
+    spread,
+)
 from suffstat.runtime.compiling import inlined, kernel
 from suffstat.runtime.intrinsics import prefetch
 
@@ -151,13 +165,13 @@ def _learn_seasons(series: np.void, seasons: np.void, value: float, is_wild: boo
 @inlined
 def _predict(series: np.void, seasons: np.void, elapsed: float) -> tuple[float, float, float]:
     """The chosen level, the season's offset, and the factor by which this row's error is wider."""
-    cycle, which = series["cycle"], np.int64(series["forecast"])
+    cycle, which = int(series["cycle"]), int(series["forecast"])
     if cycle < 0:
         level, seasonal, widening = forecast(series, series["level"], which), 0.0, 1.0
         chosen_loss, slowest_loss = series["loss"][which], series["loss"][LONGEST]
     else:
         level = forecast(series, seasons["level"][cycle], which)
-        seasonal, widening = offset(seasons, np.int64(cycle)), spread(seasons)
+        seasonal, widening = offset(seasons, cycle), spread(seasons)
         chosen_loss, slowest_loss = seasons["loss"][cycle, which], seasons["loss"][cycle, LONGEST]
     if elapsed > 2 * series["step"] and chosen_loss > 0:  # A series that wanders has had time to.
         widening *= sqrt(min(elapsed / series["step"], slowest_loss / chosen_loss))
@@ -210,10 +224,10 @@ def _score_row(
     place = position(score.nearest)
     value = min(max((value - series["origin"]) / series["unit"], -_LARGEST), _LARGEST)
     size, is_wild, most = score.size, score.is_wild, series["wild"][score.side]
-    series["width"] = score.width
+    series["width"] = score.width * (max(series["scale"], LEAST_SCALE) / scale)  # In calm times.
     move_anchor(series, -1, value, series["cycle"] < 0)
     if beyond:  # The forecasts learn from their own error, and not from what was held back.
-        catch_up(series, beyond, is_wild)
+        catch_up(series, beyond)
         size = abs(value - level - seasonal) / score.width
         is_wild &= size > most
     if rules.long_period:
@@ -223,7 +237,7 @@ def _score_row(
         if series["cycle"] >= 0:
             add_error(seasons, size)
     if not is_wild:
-        learn_levels(series, series["level"], series["loss"], value, total, 1 / score.width)
+        learn_levels(series, series["level"], series["loss"], value, total, 1 / series["width"])
         add_weight(series, total)
     _learn_scale(series, min(size * scale, _LARGEST), most * scale, most)
     probability = probability_of(series, score.side, score.nearest, place)

@@ -85,7 +85,7 @@ def _plain_model(model: Any) -> Model[Any]:
         )
     plain = kind(missing=model.missing)
     for name, value in model.settings.items():
-        if value is not None and not (isinstance(value, str) and value == "auto"):
+        if repr(value) != repr(plain.settings.get(name)):
             raise InputError(f"a monitor learns each series' level and spread itself; drop {name}=")
     return plain
 

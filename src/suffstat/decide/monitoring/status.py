@@ -8,7 +8,7 @@ import polars as pl
 from suffstat._types import Array
 from suffstat.decide.monitoring.durations import Duration, checked_duration, in_instants, in_words
 from suffstat.decide.monitoring.levels import HALF_LIVES, LEVELS
-from suffstat.decide.monitoring.readings import Vectors
+from suffstat.decide.monitoring.readings import RowVectors
 from suffstat.decide.monitoring.scoring import OPENING, Rules
 from suffstat.decide.monitoring.settings import Knowledge
 from suffstat.decide.monitoring.watching import scores_of
@@ -46,7 +46,7 @@ def _status(known: Knowledge, rules: Rules, positions: Array) -> pl.DataFrame:
     n, step = series["n"].astype(np.int64), series["step"].copy()
     times, totals = series["time"] + step, np.where(n > 0, series["total"], 1.0)
     vectors = (times, times + series["zone_offset"], series["value"] * totals, totals)
-    further, new = Vectors(*map(frozen, vectors)), np.zeros(len(n), np.uint8)
+    further, new = RowVectors(*map(frozen, vectors)), np.zeros(len(n), np.uint8)
     expected, lower, upper, _ = scores_of(store, rules, frozen(everyone), further, new, everyone)
     chosen = rules.half_life or np.take(HALF_LIVES, series["forecast"] % LEVELS) * step
     periods = np.take([0, rules.short_period, rules.long_period], series["cycle"] + 1, mode="clip")

@@ -9,7 +9,7 @@ import numpy as np
 
 from suffstat._types import Array, Data
 from suffstat.decide.monitoring.admission import PROGRESS, admit, find_repeats, survey
-from suffstat.decide.monitoring.readings import Reader, Readings, Vectors
+from suffstat.decide.monitoring.readings import Reader, Readings, RowVectors
 from suffstat.decide.monitoring.scoring import Rules, score_rows
 from suffstat.decide.monitoring.series_store import SeriesStore
 from suffstat.decide.monitoring.settings import Knowledge, MonitorSettings
@@ -34,7 +34,7 @@ class Scored(NamedTuple):
 
 
 def scores_of(
-    store: SeriesStore, rules: Rules, series: Array, vectors: Vectors, verdicts: Array, met: Array
+    store: SeriesStore, rules: Rules, series: Array, vectors: RowVectors, verdicts: Array, met: Array
 ) -> Array:
     """Score and learn the new rows. Each thread takes a range of the series that are `met`."""
     scores = np.empty((4, len(series)))
@@ -81,7 +81,7 @@ class Watch:
         progress["boundary"][fresh] = store.ledger["time"][fresh]
         return part.for_each_row(used, met), met
 
-    def _find_repeats(self, store: SeriesStore, series: Array, vectors: Vectors) -> None:
+    def _find_repeats(self, store: SeriesStore, series: Array, vectors: RowVectors) -> None:
         rows = np.flatnonzero(vectors.times == self._progress["boundary"][series])
         values = vectors.values[rows]
         totals = vectors.totals[rows] if len(vectors.totals) else np.ones(len(rows))
@@ -100,7 +100,7 @@ class Watch:
             others = [self._place(part) for part in parts[1:]]
             series = np.concatenate([series, *(rows for rows, _ in others)])
             met = np.unique(np.concatenate([met, *(distinct for _, distinct in others)]))
-            vectors = Vectors.joined([part.vectors for part in parts])
+            vectors = RowVectors.joined([part.vectors for part in parts])
         store, progress, order = self._store, self._progress, None
         assert store is not None
         self.known = self._settings.knowing(self.known, store, parts[-1], vectors.times)

@@ -92,7 +92,7 @@ class NewMonitor:
         saved = ss.load(path)
         if not isinstance(saved, ss.Monitor):
             raise ss.InputError(
-                f"{path} holds a {type(saved).__name__}, not a monitor; name a new file to start one"
+                f"{path} holds a {type(saved).__name__}, not a monitor; name a new file"
             )
         had, wanted = (
             x | {"family": type(x["model"]), "missing": x["model"].missing}

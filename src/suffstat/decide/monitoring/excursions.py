@@ -12,7 +12,7 @@ import numpy as np
 from suffstat.runtime.compiling import inlined
 
 _MEMORY = 1000.0  # In rows.
-_USUAL, _LARGEST = 2.5, 12.0  # Distances from the anchor, over their mean.
+_USUAL, _LARGEST = 2.0, 12.0  # Distances from the anchor, over their mean.
 _PULL = 4.0  # In usual errors, for each mean distance beyond the usual.
 _CATCH_UP, _CATCH_UP_ON_ALARM = 1 / 32, 1 / 4
 _ROWS_AFTER_ALARM = 32  # The departure has been reported, and is now to be learned.
@@ -20,13 +20,14 @@ _ROWS_AFTER_ALARM = 32  # The departure has been reported, and is now to be lear
 FIELDS = [
     ("anchor", "f8", 3),  # Of the series, and of it less each cycle's offsets.
     ("distance", "f8"),  # The mean distance of rows from the anchor in use.
+    ("last_burst_row", "f8"),
     ("width", "f8"),  # The usual error of the last row, in the units of the levels.
 ]
 
 
 @inlined
 def _has_alarmed(series: np.void) -> bool:
-    return series["n"] - series["last_wild_row"] <= _ROWS_AFTER_ALARM
+    return series["n"] - series["last_burst_row"] <= _ROWS_AFTER_ALARM
 
 
 @inlined
@@ -53,6 +54,6 @@ def move_anchor(series: np.void, cycle: int, value: float, is_in_use: bool) -> N
 
 
 @inlined
-def catch_up(series: np.void, beyond: float) -> None:
+def catch_up(series: np.void, beyond: float, is_wild: bool) -> None:
     for j in range(3):
-        series["anchor"][j] += beyond * (_CATCH_UP_ON_ALARM if _has_alarmed(series) else _CATCH_UP)
+        series["anchor"][j] += beyond * (_CATCH_UP_ON_ALARM if is_wild or _has_alarmed(series) else _CATCH_UP)

@@ -108,7 +108,7 @@ class Monitor(Storable):
         level: the probability between `lower` and `upper`.
         below: return only the new rows whose tail probability is under this, or that have none.
         backend: "polars", "pandas" or "pyarrow".
-        trials, exposure: what lies behind each count, for the models of counts.
+        totals: `trials=` or `exposure=`, what lies behind each count, for the models of counts.
         """
         collect = partial(
             scored_frame,
@@ -129,7 +129,10 @@ class Monitor(Storable):
         backend: Backend = "polars",
         **totals: Unpack[Totals],
     ) -> Any:
-        """What `watch` would return for these arguments, with the monitor left as it is."""
+        """What `watch` would return for `data`, with the monitor left as it is.
+
+        `time`, `columns`, `by`, `level`, `backend` and the `totals` are as in `watch`.
+        """
         collect, given = (
             partial(scored_frame, below=None, backend=backend),
             (time, columns, by, totals),
@@ -145,7 +148,7 @@ class Monitor(Storable):
         by: Column = None,
         **totals: Unpack[Totals],
     ) -> Self:
-        """Learn `data` as `watch` does with these arguments, and return no rows."""
+        """Learn `data` and return no rows. `time`, `columns`, `by` and `totals` are as in `watch`."""
         self._pass(self._known, data, (time, columns, by, totals), _discard)
         return self
 
@@ -158,7 +161,7 @@ class Monitor(Storable):
         by: Column = None,
         **totals: Unpack[Totals],
     ) -> Self:
-        """Start afresh from `data`. The arguments are those of `watch`."""
+        """Start afresh from `data`. `time`, `columns`, `by` and `totals` are as in `watch`."""
         self._pass(None, data, (time, columns, by, totals), _discard)
         return self
 

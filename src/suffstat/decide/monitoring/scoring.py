@@ -124,6 +124,7 @@ def _learn_scale(series: np.void, error: float, wild_error: float, most: float) 
     believed, scale = error, series["scale"]
     if error > wild_error:
         is_repeat = series["n"] - series["last_wild_row"] <= _BURST_ROWS or scale == 0
+        series["last_burst_row"] = series["n"] if is_repeat else series["last_burst_row"]
         believed = min(error, max(wild_error, series["last_wild_error"] if is_repeat else 0.0))
         series["last_wild_row"], series["last_wild_error"] = series["n"], error
     series["recent_scale"] += (believed - series["recent_scale"]) * (1 / _RECENT_ROWS)
@@ -227,7 +228,7 @@ def _score_row(
     series["width"] = score.width * (max(series["scale"], LEAST_SCALE) / scale)  # In calm times.
     move_anchor(series, -1, value, series["cycle"] < 0)
     if beyond:  # The forecasts learn from their own error, and not from what was held back.
-        catch_up(series, beyond)
+        catch_up(series, beyond, is_wild)
         size = abs(value - level - seasonal) / score.width
         is_wild &= size > most
     if rules.long_period:

@@ -56,4 +56,6 @@ def move_anchor(series: np.void, cycle: int, value: float, is_in_use: bool) -> N
 @inlined
 def catch_up(series: np.void, beyond: float, is_wild: bool) -> None:
     for j in range(3):
-        series["anchor"][j] += beyond * (_CATCH_UP_ON_ALARM if is_wild or _has_alarmed(series) else _CATCH_UP)
+        series["anchor"][j] += beyond * (
+            _CATCH_UP_ON_ALARM if is_wild or _has_alarmed(series) else _CATCH_UP
+        )

@@ -148,7 +148,7 @@ class Monitor(Storable):
         by: Column = None,
         **totals: Unpack[Totals],
     ) -> Self:
-        """Learn `data` and return no rows. `time`, `columns`, `by` and `totals` are as in `watch`."""
+        """Learn `data`, with no result. `time`, `columns`, `by` and `totals` are as in `watch`."""
         self._pass(self._known, data, (time, columns, by, totals), _discard)
         return self
 
@@ -303,9 +303,7 @@ class Monitor(Storable):
         """The monitor whose `stored` gave this `content`."""
         monitor = cls(*MonitorSettings.restored(content["settings"]))
         if content["state"] is not None:
-            monitor._known = Knowledge.restored(
-                content["state"], monitor._settings.season is not None
-            )
+            monitor._known = Knowledge.restored(content["state"])
         return monitor
 
     def _repr_html_(self) -> str:

@@ -263,7 +263,7 @@ def score_rows(
 ) -> None:
     """Score the new rows of the series from `first` to `stop`, into the columns of `out`.
 
-    `totals` may be empty, for ones, and `all_seasons` if the rules have none.
+    `totals` may be empty, for ones, and `all_seasons` if no row will need them.
     """
     has_seasons = len(all_seasons) > 0
     seasons = all_seasons if has_seasons else np.empty(1, SEASONS)

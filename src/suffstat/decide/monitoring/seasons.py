@@ -1,7 +1,9 @@
 """What a series adds to its level at each hour of the day, and at each hour of the week.
 
-A cycle is cut into slots. The rows of one visit to a slot are summed, and the slot learns from them
-when the series moves on, so that an offset does not change under the levels that rest on it.
+A cycle is cut into slots, each with a straight line. The rows of one visit to a slot are summed, and
+the slot learns from them when the series moves on, so that it does not change under the levels that
+rest on it. Neighbours learn at one rate from misses that are clipped row by row, so the lines of a
+smooth series go on meeting: a step between them would be an error every day.
 """
 
 from math import exp2, floor
@@ -12,9 +14,10 @@ from suffstat.decide.monitoring.levels import FORECASTS, LEVELS
 from suffstat.runtime.compiling import kernel
 
 _HOURS, _SLOTS = 24, 24 + 168  # The short cycle's slots come first, then the long cycle's.
-_MOST_VISITS = (10, 5)  # An offset is the mean of about so many days, or weeks.
+_MOST_VISITS = (10, 5)  # A slot is the mean of about so many days, or weeks.
 _EARLY = 1 / 120  # Of a slot: a reading stamped 09:59:58 is that of ten o'clock.
-_SURPRISE = 4.0  # Times the usual miss of a visit.
+_SURPRISE = 4.0  # Times the usual miss.
+_TO_BELIEVE = (4, 2)  # Surprises in a row at one slot. A long weekend must not be enough.
 
 # Each pair is for the short cycle, then the long one.
 SEASONS = np.dtype(
@@ -24,25 +27,28 @@ SEASONS = np.dtype(
         ("reference", "f8", 2),  # The slow level from which offsets are measured.
         ("usual_miss", "f8", 2),
         ("visit", "f8", 2),  # The number of the slot being visited, counted from time 0.
-        ("visit_weight", "f8", 2),
-        ("visit_total", "f8", 2),
-        ("phase", "f8"),  # Within the short cycle's slot, from −1/2 to 1/2.
-        ("phase_sums", "f8", 3),  # Of the visit's phases, their squares, and products with values.
-        ("errors", "f8", 2),  # The visit's number of errors, and the sum of their sizes.
-        ("slope", "f4", _HOURS),  # Within each hour.
+        ("phase", "f8", 2),  # Within that slot, from −1/2 to 1/2.
+        ("visit_weight", "f8", 2),  # This and the next five are sums over the visit's rows.
+        ("visit_miss", "f8", 2),
+        ("visit_excess", "f8", 2),  # What clipping took from the misses.
+        ("visit_phase", "f8", 2),
+        ("visit_phase_squared", "f8", 2),
+        ("visit_phase_miss", "f8", 2),
+        ("errors", "f8", 2),  # The hour's number of errors, and the sum of their sizes.
+        ("slot", "u1", 2),
         ("log_spread", "f4", _HOURS),  # The size of errors at each hour, over the usual size.
         ("offset", "f4", _SLOTS),
+        ("slope", "f4", _SLOTS),
         ("visits", "u1", _SLOTS),
-        ("surprise", "i1", _SLOTS),  # The sign of the last visit's miss, if that was large.
-    ]
+        ("surprises", "i1", _SLOTS),  # How many visits in a row were too high, or less too low.
+    ],
+    align=True,
 )
 
 
 @kernel
 def _slot(seasons: np.void, cycle: int) -> int:
-    slots = _SLOTS - _HOURS if cycle else _HOURS
-    visit = seasons["visit"][cycle]
-    return int(visit - slots * floor(visit / slots)) % slots + _HOURS * cycle
+    return min(seasons["slot"][cycle], _SLOTS - 1 if cycle else _HOURS - 1)
 
 
 @kernel
@@ -52,13 +58,9 @@ def is_known(seasons: np.void, cycle: int) -> bool:
 
 
 @kernel
-def _within_hour(seasons: np.void) -> float:
-    return seasons["slope"][_slot(seasons, 0)] * seasons["phase"]
-
-
-@kernel
 def offset(seasons: np.void, cycle: int) -> float:
-    return seasons["offset"][_slot(seasons, cycle)] + _within_hour(seasons)
+    slot = _slot(seasons, cycle)
+    return seasons["offset"][slot] + seasons["slope"][slot] * seasons["phase"][cycle]
 
 
 @kernel
@@ -67,84 +69,73 @@ def spread(seasons: np.void) -> float:
 
 
 @kernel
-def _learn_hour(seasons: np.void) -> float:
-    """Learn the slope and the spread. Returns what the new slope takes from the visit's total."""
-    slot, weight = _slot(seasons, 0), seasons["visit_weight"][0]
-    count, size = seasons["errors"][0], seasons["errors"][1]
-    if count:
-        gain = min(count / 30, 0.15)
-        ratio = 1 + gain * (min(size / count, 4.0) - 1)
-        seasons["log_spread"][slot] = max(seasons["log_spread"][slot] + np.log2(ratio), -2.0)
-    sums = seasons["phase_sums"]
-    scatter = sums[1] - sums[0] ** 2 / weight
-    if scatter < 0.04 * weight:  # The rows cover too little of the hour.
-        return 0.0
-    change = (sums[2] - sums[0] * seasons["visit_total"][0] / weight) / scatter
-    if seasons["visits"][slot] > 1:
-        most = 3 * _SURPRISE * seasons["usual_miss"][0]
-        change = min(max(change, -most), most)
-    change /= seasons["visits"][slot] + 1
-    seasons["slope"][slot] += change
-    return change * sums[0]
+def _learn_spread(seasons: np.void) -> None:
+    slot, errors = _slot(seasons, 0), seasons["errors"]
+    ratio = 1 + min(errors[0] / 30, 0.15) * (min(errors[1] / errors[0], 4.0) - 1)
+    seasons["log_spread"][slot] = min(max(seasons["log_spread"][slot] + np.log2(ratio), -2.0), 10.0)
+    errors[0] = errors[1] = 0
 
 
 @kernel
-def _learn_offset(seasons: np.void, cycle: int, cycles_passed: float) -> None:
-    """A surprise is believed when it comes twice at one slot. Until then it is a shift of level."""
-    slot = _slot(seasons, cycle)
-    visits, usual = seasons["visits"][slot], seasons["usual_miss"][cycle]
-    mean = seasons["visit_total"][cycle] / seasons["visit_weight"][cycle]
-    miss = mean - seasons["reference"][cycle] - seasons["offset"][slot]
+def _learn_slot(seasons: np.void, cycle: int, cycles_passed: float) -> None:
+    """Move the slot's line toward the least-squares line through the visit's misses."""
+    slot, weight = _slot(seasons, cycle), seasons["visit_weight"][cycle]
+    miss, phase = seasons["visit_miss"][cycle] / weight, seasons["visit_phase"][cycle] / weight
+    variance, slope = seasons["visit_phase_squared"][cycle] / weight - phase**2, 0.0
+    if variance > 0.04:  # The rows cover enough of the slot.
+        slope = (seasons["visit_phase_miss"][cycle] / weight - phase * miss) / variance
+    visits, run = int(seasons["visits"][slot]), int(seasons["surprises"][slot])
+    gain = 1.0 if abs(run) >= _TO_BELIEVE[cycle] else 1 / (visits + 1)
+    seasons["offset"][slot] += gain * (miss - slope * phase)
+    seasons["slope"][slot] += gain * slope
     seasons["visits"][slot] = min(visits + 1, _MOST_VISITS[cycle] - 1)
-    if visits == 0:
-        seasons["offset"][slot] = miss
-        return
-    most = _SURPRISE * usual if usual > 0 else abs(miss)
-    clipped = min(max(miss, -most), most)
-    surprise = int(np.sign(miss - clipped))
-    seasons["usual_miss"][cycle] += (abs(clipped) - usual) * (1 / 16 if usual > 0 else 1)
-    if surprise != 0 and surprise == seasons["surprise"][slot]:
-        seasons["offset"][slot] += miss
-    else:
-        seasons["offset"][slot] += clipped / (visits + 1)
-        seasons["reference"][cycle] += clipped * min(2 * cycles_passed, 0.5) + (miss - clipped) / 2
-    seasons["surprise"][slot] = surprise
+    if gain < 1:
+        seasons["reference"][cycle] += miss * min(2 * cycles_passed, 0.5)
+    excess = seasons["visit_excess"][cycle] / weight
+    sign = int(np.sign(excess)) * (abs(excess) > seasons["usual_miss"][cycle])
+    seasons["surprises"][slot] = run + sign if run * sign > 0 else sign
+    seasons["visit_weight"][cycle] = seasons["visit_miss"][cycle] = 0
+    seasons["visit_excess"][cycle] = seasons["visit_phase"][cycle] = 0
+    seasons["visit_phase_squared"][cycle] = seasons["visit_phase_miss"][cycle] = 0
 
 
 @kernel
 def arrive(seasons: np.void, local_time: float, step: float, periods: tuple[float, float]) -> None:
     """Go to the slots of a time, and learn from the visits that this ends."""
-    hours = local_time / periods[0] * _HOURS + _EARLY
-    taken = 0.0
     for cycle in range(2):
         slots = _SLOTS - _HOURS if cycle else _HOURS
-        visit = np.floor(local_time / periods[cycle] * slots + _EARLY)
+        place = min(max(local_time / periods[cycle] * slots + _EARLY, -1e15), 1e15)
+        visit = float(floor(place))
+        seasons["phase"][cycle] = place - visit - 0.5
         if cycle and periods[1] > periods[0] < 1.5 * step:  # One row a day, at whatever hour.
-            visit = _HOURS * np.floor(visit / _HOURS)
-        if visit == seasons["visit"][cycle]:
-            continue
+            visit = float(_HOURS * floor(visit / _HOURS))
         if seasons["visit_weight"][cycle] > 0:
-            taken = taken if cycle else _learn_hour(seasons)
-            seasons["visit_total"][cycle] -= taken
-            _learn_offset(seasons, cycle, abs(visit - seasons["visit"][cycle]) / slots)
-        seasons["visit"][cycle] = visit
-        seasons["visit_weight"][cycle] = seasons["visit_total"][cycle] = 0
-        if cycle == 0:
-            sums, errors = seasons["phase_sums"], seasons["errors"]
-            sums[0] = sums[1] = sums[2] = errors[0] = errors[1] = 0
-    seasons["phase"] = hours - np.floor(hours) - 0.5
+            if visit == seasons["visit"][cycle]:
+                continue
+            if cycle == 0 and seasons["errors"][0]:
+                _learn_spread(seasons)
+            _learn_slot(seasons, cycle, abs(visit - seasons["visit"][cycle]) / slots)
+        seasons["visit"][cycle], seasons["slot"][cycle] = visit, int(visit) % slots + _HOURS * cycle
 
 
 @kernel
 def add(seasons: np.void, value: float, weight: float) -> None:
-    """Add a row to the present visits."""
-    value, phase = value - _within_hour(seasons), seasons["phase"]
+    """Add a row to the present visits. Until a surprise is believed, it is a shift of level."""
     for cycle in range(2):
+        slot, phase = _slot(seasons, cycle), seasons["phase"][cycle]
+        miss = value - seasons["reference"][cycle] - offset(seasons, cycle)
+        clipped = miss = min(max(miss, -1e30), 1e30)  # Lines are float32.
+        if seasons["visits"][slot] and abs(seasons["surprises"][slot]) < _TO_BELIEVE[cycle]:
+            usual = seasons["usual_miss"][cycle] or abs(miss)
+            clipped = min(max(miss, -_SURPRISE * usual), _SURPRISE * usual)
+            seasons["usual_miss"][cycle] = usual + (abs(clipped) - usual) / 64
+            seasons["reference"][cycle] += (miss - clipped) / 4
         seasons["visit_weight"][cycle] += weight
-        seasons["visit_total"][cycle] += weight * value
-    seasons["phase_sums"][0] += weight * phase
-    seasons["phase_sums"][1] += weight * phase * phase
-    seasons["phase_sums"][2] += weight * phase * value
+        seasons["visit_miss"][cycle] += weight * clipped
+        seasons["visit_excess"][cycle] += weight * (miss - clipped)
+        seasons["visit_phase"][cycle] += weight * phase
+        seasons["visit_phase_squared"][cycle] += weight * phase * phase
+        seasons["visit_phase_miss"][cycle] += weight * phase * clipped
 
 
 @kernel

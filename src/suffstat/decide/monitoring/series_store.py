@@ -25,10 +25,10 @@ class SeriesStore:
         self, keys: pl.DataFrame | None, ledger: Array, series: Array, seasons: Array
     ) -> None:
         self.keys, self.ledger, self.series = keys, ledger, series
-        self.seasons = seasons  # Empty, if no season is to be followed.
+        self.seasons = seasons  # Empty until some series needs them, as they are large.
 
     @classmethod
-    def blank(cls, keys: pl.DataFrame | None, has_seasons: bool) -> Self:
+    def blank(cls, keys: pl.DataFrame | None, has_seasons: bool = False) -> Self:
         size = 1 if keys is None else len(keys)
         ledger = np.zeros(size, LEDGER)
         ledger["time"] = -np.inf
@@ -52,9 +52,15 @@ class SeriesStore:
         return self._with(keys, [x[positions] if len(x) else x for x in self._arrays])
 
     def put(self, positions: Array, other: "SeriesStore") -> None:
+        if len(other.seasons):
+            self.need_seasons()
         for ours, theirs in zip(self._arrays, other._arrays, strict=True):
             if len(ours):
-                ours[positions] = theirs
+                ours[positions] = theirs if len(theirs) else np.zeros(1, ours.dtype)
+
+    def need_seasons(self) -> None:
+        if not len(self.seasons):
+            self.seasons = np.zeros(len(self), SEASONS)
 
     def in_order(self) -> Array:
         """The positions of the series, in order of their keys."""
@@ -86,7 +92,7 @@ class SeriesStore:
         positions[order] = np.arange(len(order))
         if not is_new.any():
             return self, positions[wanted]
-        grown = self.blank(rows_of(distinct, order), has_seasons=len(self.seasons) > 0)
+        grown = self.blank(rows_of(distinct, order))
         grown.put(np.arange(len(self)), self)
         return grown, positions[wanted]
 
@@ -95,7 +101,7 @@ class SeriesStore:
         order = self.in_order()
         # A series that is too young to have begun on its seasons takes no room for them.
         begun = (
-            self.seasons["visit_weight"][order, 0] > 0 if len(self.seasons) else np.zeros(0, bool)
+            self.seasons["visit_weight"][order, 0] > 0 if len(self.seasons) else np.zeros(len(order), bool)
         )
 
         def fields(records: Array, positions: Array) -> dict[str, Array | NarrowArray]:
@@ -107,19 +113,19 @@ class SeriesStore:
             "ledger": fields(self.ledger, order),
             "series": fields(self.series, order),
             "has_seasons": NarrowArray(begun.astype(np.uint8)),
-            "seasons": fields(self.seasons, order[: len(begun)][begun]),
+            "seasons": fields(self.seasons, order[begun]),
         }
 
     @classmethod
-    def restored(cls, content: dict[str, Any], has_seasons: bool) -> Self:
+    def restored(cls, content: dict[str, Any]) -> Self:
         keys = content["keys"]
         if content["ledger"]["time"].shape != (1 if keys is None else len(keys),):
             raise ValueError("its keys and its series differ in number")
-        store, everyone = cls.blank(keys, has_seasons), slice(None)
+        store, everyone = cls.blank(keys, content["has_seasons"].any()), slice(None)
         for records, fields, which in (
             (store.ledger, content["ledger"], everyone),
             (store.series, content["series"], everyone),
-            (store.seasons, content["seasons"], content["has_seasons"] > 0),
+            (store.seasons, content["seasons"], np.flatnonzero(content["has_seasons"])),
         ):
             for name in records.dtype.names or ():
                 if np.isnan(fields[name]).any() or fields[name].shape != records[name][which].shape:

@@ -65,9 +65,9 @@ class Knowledge(NamedTuple):
         return stored_names(self.names) | times | self.store.stored()
 
     @classmethod
-    def restored(cls, content: dict[str, Any], has_seasons: bool) -> "Knowledge":
+    def restored(cls, content: dict[str, Any]) -> "Knowledge":
         clock = content["clock"] and Clock(**content["clock"])
-        store = SeriesStore.restored(content, has_seasons)
+        store = SeriesStore.restored(content)
         return cls(store, restored_names(content), clock, content["second"])
 
 

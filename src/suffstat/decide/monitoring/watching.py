@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from suffstat._types import Array, Data
-from suffstat.decide.monitoring.admission import PROGRESS, admit, find_repeats, survey
+from suffstat.decide.monitoring.admission import NEW, PROGRESS, admit, find_repeats, survey
 from suffstat.decide.monitoring.readings import Reader, Readings, RowVectors
-from suffstat.decide.monitoring.scoring import Rules, score_rows
+from suffstat.decide.monitoring.scoring import OPENING, Rules, score_rows
 from suffstat.decide.monitoring.series_store import SeriesStore
 from suffstat.decide.monitoring.settings import Knowledge, MonitorSettings
 from suffstat.io.sources import can_reread, is_dask
@@ -34,9 +34,18 @@ class Scored(NamedTuple):
 
 
 def scores_of(
-    store: SeriesStore, rules: Rules, series: Array, vectors: RowVectors, verdicts: Array, met: Array
+    store: SeriesStore,
+    rules: Rules,
+    series: Array,
+    vectors: RowVectors,
+    verdicts: Array,
+    met: Array,
 ) -> Array:
     """Score and learn the new rows. Each thread takes a range of the series that are `met`."""
+    if rules.long_period and not len(store.seasons):
+        new = np.bincount(series[verdicts == NEW], minlength=len(store))
+        if (store.series["n"] + new > OPENING).any():
+            store.need_seasons()
     scores = np.empty((4, len(series)))
     tasks = max(min(thread_count(), len(met), len(series) // _ROWS_PER_THREAD), 1)
     starts = np.sort(met)[np.arange(1, tasks) * len(met) // tasks].tolist()
@@ -69,7 +78,7 @@ class Watch:
     def _place(self, part: Readings) -> tuple[Array, Array]:
         """The series of each row, and the distinct ones. New series are added to the store."""
         keys, used = part.used_keys()
-        store = self._store or SeriesStore.blank(keys, self._settings.season is not None)
+        store = self._store or SeriesStore.blank(keys)
         store, met = store.including(keys)
         if more := len(store) - len(self._progress):
             self._progress = np.concatenate([self._progress, np.zeros(more, PROGRESS)])

@@ -19,7 +19,7 @@ _ROWS_AFTER_ALARM = 32  # The departure has been reported, and is now to be lear
 
 FIELDS = [
     ("anchor", "f8", 3),  # Of the series, and of it less each cycle's offsets.
-    ("distance", "f8"),  # The mean distance of rows from the anchor in use.
+    ("distance", "f8", 3),  # The mean distance of rows from each anchor.
     ("last_burst_row", "f8"),
     ("width", "f8"),  # The usual error of the last row, in the units of the levels.
 ]
@@ -33,7 +33,10 @@ def _has_alarmed(series: np.void) -> bool:
 @inlined
 def excursion(series: np.void, cycle: int, level: float) -> tuple[float, float]:
     """How far a level is outside the usual range, and how much it is held back; both signed."""
-    away, distance = level - series["anchor"][cycle + 1], max(series["distance"], series["width"])
+    away, distance = (
+        level - series["anchor"][cycle + 1],
+        max(series["distance"][cycle + 1], series["width"]),
+    )
     beyond = abs(away) - _USUAL * distance
     if beyond <= 0 or distance == 0:
         return 0.0, 0.0
@@ -44,13 +47,12 @@ def excursion(series: np.void, cycle: int, level: float) -> tuple[float, float]:
 
 
 @inlined
-def move_anchor(series: np.void, cycle: int, value: float, is_in_use: bool) -> None:
-    most = _LARGEST * max(series["distance"], series["width"])
+def move_anchor(series: np.void, cycle: int, value: float) -> None:
+    most = _LARGEST * max(series["distance"][cycle + 1], series["width"])
     away = min(max(value - series["anchor"][cycle + 1], -most), most)
     gain = 1 / min(series["n"], _MEMORY)
     series["anchor"][cycle + 1] += gain * away
-    if is_in_use:
-        series["distance"] += gain * (abs(away) - series["distance"])
+    series["distance"][cycle + 1] += gain * (abs(away) - series["distance"][cycle + 1])
 
 
 @inlined

@@ -114,7 +114,7 @@ def _start(series: np.void, family: int) -> None:
         mean += min(values[j], most) / OPENING
     series["unit"] = mean or abs(series["origin"]) or 1.0
     series["scale"] = series["recent_scale"] = 1.0 if mean > 0 or family != NORMAL else 0.0
-    series["distance"] = 1.0 if mean > 0 else 0.0
+    series["distance"][0] = 1.0 if mean > 0 else 0.0
     refit(series)
 
 
@@ -155,10 +155,11 @@ def _learn_seasons(series: np.void, seasons: np.void, value: float, is_wild: boo
         level, loss = seasons["level"][cycle], seasons["loss"][cycle]
         if is_known(seasons, cycle):
             adjusted = value - offset(seasons, cycle)
-            move_anchor(series, cycle, adjusted, cycle == series["cycle"])
+            move_anchor(series, cycle, adjusted)
             if not is_wild:
                 learn_levels(series, level, loss, adjusted, series["total"], 1 / series["width"])
         elif seasons["usual_miss"][cycle] == 0:  # It enters the contest level with the simpler one.
+            series["distance"][cycle + 1] = series["distance"][cycle]
             for which in range(FORECASTS):
                 loss[which] = seasons["loss"][0, which] if cycle else series["loss"][which]
 
@@ -226,7 +227,7 @@ def _score_row(
     value = min(max((value - series["origin"]) / series["unit"], -_LARGEST), _LARGEST)
     size, is_wild, most = score.size, score.is_wild, series["wild"][score.side]
     series["width"] = score.width * (max(series["scale"], LEAST_SCALE) / scale)  # In calm times.
-    move_anchor(series, -1, value, series["cycle"] < 0)
+    move_anchor(series, -1, value)
     if beyond:  # The forecasts learn from their own error, and not from what was held back.
         catch_up(series, beyond, is_wild)
         size = abs(value - level - seasonal) / score.width

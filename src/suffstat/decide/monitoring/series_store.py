@@ -101,7 +101,9 @@ class SeriesStore:
         order = self.in_order()
         # A series that is too young to have begun on its seasons takes no room for them.
         begun = (
-            self.seasons["visit_weight"][order, 0] > 0 if len(self.seasons) else np.zeros(len(order), bool)
+            self.seasons["visit_weight"][order, 0] > 0
+            if len(self.seasons)
+            else np.zeros(len(order), bool)
         )
 
         def fields(records: Array, positions: Array) -> dict[str, Array | NarrowArray]:

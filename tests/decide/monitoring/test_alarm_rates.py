@@ -1,5 +1,7 @@
 """That a monitor's probabilities come true, and that it finds what it should."""
 
+import itertools
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,6 +9,7 @@ from helpers import published
 from scipy import signal, stats
 
 import suffstat as ss
+from suffstat.decide.monitoring import deviance
 
 N = 20_000
 
@@ -187,3 +190,14 @@ def test_overdispersed_real_counts(column):
     rates = rows.group_by("origin").agg((pl.col("tail_probability") < 0.001).mean())
     assert rates["tail_probability"].mean() <= 0.002
     assert rates["tail_probability"].max() <= 0.01
+
+
+@pytest.mark.parametrize("family", [deviance.POISSON, deviance.BINOMIAL])
+def test_the_ends_of_a_band_of_counts_are_those_of_a_full_search(family):
+    for mean, most in itertools.product([0.001, 0.5, 3.2, 150, 299.9], [0.01, 2, 9]):
+        counts = range(301 if family == deviance.BINOMIAL else 600)
+        within = [
+            x for x in counts if deviance.corrected(family, float(x), float(mean), 300.0) <= most
+        ]
+        ends = [deviance.furthest(family, x, float(most), float(mean), 300.0) for x in (-1.0, 1.0)]
+        assert ends == [within[0], within[-1]]

@@ -267,3 +267,31 @@ def test_lengths_of_time(length):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ss.SuffstatError, match=message):
         call()
+
+
+@pytest.mark.parametrize("model", [ss.BayesNormal, ss.BayesPoisson, ss.BayesBernoulli])
+@pytest.mark.parametrize("settings", [{}, {"half_life": "1s", "season": "1h"}])
+def test_erratic_series_keep_a_usable_state(model, settings, tmp_path):
+    """Each of 100 series leaps among a few extreme values, at steps from nothing to a year."""
+    rng, shape = np.random.default_rng(0), (300, 100)
+
+    def leaping(choices):
+        chosen = rng.integers(0, 3, shape) * (rng.random(shape) < rng.random(100) ** 4)
+        return np.take_along_axis(rng.choice(choices, (3, 100)), chosen, axis=0)
+
+    times = leaping([0, 1, 10**6, 3600 * 10**6, 3 * 10**13]).cumsum(axis=0).astype("M8[us]")
+    values, totals = leaping([0, 1e-300, -1e-20, 1, 1.1, 1e20, -1e149]), {}
+    if model is not ss.BayesNormal:
+        values = leaping([0, 1, 5, 1e6, 1e15])
+        totals = {"trials": (values + leaping([0, 1, 1e12])).ravel().clip(1)}
+    if model is ss.BayesPoisson:
+        totals = {"exposure": leaping([1e-12, 1, 1e12]).ravel()}
+    monitor = ss.Monitor(model(), **settings)
+    rows = monitor.watch(
+        values.ravel(), time=times.ravel(), by=np.tile(np.arange(100), 300), **totals
+    )
+    scores = rows[800:].select(SCORES).to_numpy()
+    assert not np.isnan(scores).any()
+    assert ((scores[:, 1] <= scores[:, 2]) & (scores[:, 3] >= 0) & (scores[:, 3] <= 1)).all()
+    monitor.save(tmp_path / "m")
+    same(ss.load(tmp_path / "m").table(), monitor.table())

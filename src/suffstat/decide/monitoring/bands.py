@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from suffstat.decide.monitoring.deviance import BINOMIAL, corrected, furthest, residual
-from suffstat.decide.monitoring.levels import LONGEST
+from suffstat.decide.monitoring.levels import LEVELS, LONGEST
 from suffstat.runtime.compiling import inlined, kernel
 
 SCALE_ROWS = 400.0  # The memory of the usual size of errors.
 LEAST_SCALE = 1e-100
+_ROWS_IN_SLOT = 10  # About how many lie behind a seasonal offset.
 _ROUNDING = 2.0**-50
 
 
@@ -42,6 +43,13 @@ def score_number(
 
 
 @kernel
+def _possible(rate: float, behind: float, is_binomial: bool) -> float:
+    """A rate with so much exposure behind it cannot be known to be under half an event in that."""
+    least = max(0.5 / behind, _ROUNDING * is_binomial)
+    return min(max(rate, least), 1 - least) if is_binomial else max(rate, least)
+
+
+@kernel
 def score_count(
     series: np.void,
     family: int,
@@ -56,14 +64,17 @@ def score_count(
     Rates differ from row to row by more than chance, which matters more where the total is large.
     So the residuals' variance is 1 plus a multiple of the count's, and this learns the multiple.
     """
-    least = 0.5 / (series["weight"][LONGEST] + total)  # Never quite none expected, nor all.
-    rate = min(max(rate, least), 1 - least) if family == BINOMIAL else max(rate, least)
-    expected = rate * total
-    variance, extra = expected * (1 - rate * (family == BINOMIAL)), series["extra_variance"]
+    is_binomial, behind = family == BINOMIAL, series["weight"][series["forecast"] % LEVELS]
+    if series["cycle"] >= 0:
+        behind = min(behind, _ROWS_IN_SLOT * total)
+    expected = total * _possible(rate, behind + total, is_binomial)
+    usual = series["origin"] + series["unit"] * series["level"][LONGEST]
+    usual = _possible(usual, series["weight"][LONGEST] + total, is_binomial)
+    variance, extra = total * usual * (1 - usual * is_binomial), series["extra_variance"]
     inflation = sqrt(1 + variance * (max(extra[0], 0.0) / (extra[1] + variance)))
     width, side = scale * inflation, int(count > expected)
-    lower = furthest(family, 0, max(series["reach"][0] * width, normal_reach), expected, total)
-    upper = furthest(family, 1, max(series["reach"][1] * width, normal_reach), expected, total)
+    lower = furthest(family, -1.0, max(series["reach"][0] * width, normal_reach), expected, total)
+    upper = furthest(family, 1.0, max(series["reach"][1] * width, normal_reach), expected, total)
     error, nearest = (
         abs(residual(family, count, expected, total)),
         corrected(family, count, expected, total),
@@ -72,7 +83,7 @@ def score_count(
     most = series["wild"][side] * width
     extra[0] += min(error, most) ** 2 - 1 - extra[0] / SCALE_ROWS
     extra[1] += variance - extra[1] / SCALE_ROWS
-    of_rate = sqrt(variance + 0.25) * inflation / (series["unit"] * total)
+    of_rate = sqrt(variance + 0.25) * inflation * max(scale, 0.5) / (series["unit"] * total)
     is_wild = nearest > max(most, 3.0)
     return RowScore(
         expected, lower, upper, probability, nearest / width, side, error / width, is_wild, of_rate

@@ -1,6 +1,8 @@
 """Errors of counts, as signed roots of the deviance: about N(0, 1), whatever the exposure."""
 
-from math import ceil, copysign, floor, log1p, sqrt
+from math import copysign, log1p, sqrt
+
+import numpy as np
 
 from suffstat.runtime.compiling import kernel
 
@@ -9,7 +11,8 @@ NORMAL, POISSON, BINOMIAL = range(3)
 
 @kernel
 def _divergence(count: float, mean: float) -> float:
-    return count * log1p((count - mean) / mean) - (count - mean) if count > 0 else mean
+    ratio = max((count - mean) / mean, 2**-53 - 1)  # Rounding must not make it −1.
+    return count * log1p(ratio) - (count - mean) if count > 0 else mean
 
 
 @kernel
@@ -29,18 +32,25 @@ def corrected(family: int, count: float, mean: float, trials: float) -> float:
 
 
 @kernel
-def furthest(family: int, side: int, most: float, mean: float, trials: float) -> float:
-    """The last whole count on a side of the mean whose `corrected` residual is at most `most`."""
-    reach = most * sqrt(mean) + most * most + 2  # No count further off can be within it.
-    inside = float(ceil(mean - 0.5) if side else floor(mean + 0.5))
-    outside = (mean + reach) // 1 if side else max((mean - reach) // 1, -1.0)
-    if family == BINOMIAL:
-        outside = min(outside, trials + 1)
+def furthest(family: int, sign: float, most: float, mean: float, trials: float) -> float:
+    """The last whole count on a side of the mean whose `corrected` residual is at most `most`.
+
+    The search starts from the Normal approximation and its correction for skew, which is nearly
+    always within a count, strides away from there until it has passed the answer, and then halves.
+    """
+    share, most = mean / trials if family == BINOMIAL else 0.0, min(most, 1e50)
+    inside = np.floor(mean + 0.5)
+    outside = -1.0 if sign < 0 else trials + 1 if family == BINOMIAL else 1e300
+    guess = mean + sign * (0.5 + most * sqrt(mean * (1 - share))) + most**2 * (1 - 2 * share) / 6
+    low, high = min(inside, outside), max(inside, outside)
+    count, stride = min(max(np.floor(guess), low + 1), high - 1), 1 + abs(guess) // 2**40
     while True:
-        middle = (inside + outside) // 2
-        if not min(inside, outside) < middle < max(inside, outside):
-            return inside
-        if corrected(family, middle, mean, trials) <= most:
-            inside = middle
+        if not min(inside, outside) < count < max(inside, outside):
+            count = np.floor((inside + outside) / 2)
+            if not min(inside, outside) < count < max(inside, outside):
+                return inside
+        if corrected(family, count, mean, trials) <= most:
+            inside, count = count, count + sign * stride
         else:
-            outside = middle
+            outside, count = count, count - sign * stride
+        stride *= 2

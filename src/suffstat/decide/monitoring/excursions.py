@@ -57,6 +57,8 @@ def move_anchor(series: np.void, cycle: int, value: float) -> None:
 
 @inlined
 def catch_up(series: np.void, beyond: float, is_wild: bool) -> None:
+    if _has_alarmed(series) and abs(beyond) > _LARGEST * series["distance"][0]:
+        series["last_burst_row"] = series["n"]  # A great shift takes longer.
     for j in range(3):
         series["anchor"][j] += beyond * (
             _CATCH_UP_ON_ALARM if is_wild or _has_alarmed(series) else _CATCH_UP

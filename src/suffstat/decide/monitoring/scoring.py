@@ -62,8 +62,8 @@ SERIES = np.dtype(
         ("resolution", "f8"),  # The least difference between successive values.
         ("scale", "f8"),  # The mean size of errors.
         ("recent_scale", "f8"),
-        ("forecast", "i1"),  # This and the cycle, or −1 for none, were chosen for the last row.
-        ("cycle", "i1"),
+        ("forecast", "i8"),  # This and the cycle, or −1 for none, were chosen for the last row.
+        ("cycle", "i8"),
         *levels.FIELDS,
         *excursions.FIELDS,
         *error_record.FIELDS,
@@ -167,7 +167,7 @@ def _learn_seasons(series: np.void, seasons: np.void, value: float, is_wild: boo
 @inlined
 def _predict(series: np.void, seasons: np.void, elapsed: float) -> tuple[float, float, float]:
     """The chosen level, the season's offset, and the factor by which this row's error is wider."""
-    cycle, which = int(series["cycle"]), int(series["forecast"])
+    cycle, which = series["cycle"], series["forecast"]
     if cycle < 0:
         level, seasonal, widening = forecast(series, series["level"], which), 0.0, 1.0
         chosen_loss, slowest_loss = series["loss"][which], series["loss"][LONGEST]

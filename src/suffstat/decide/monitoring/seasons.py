@@ -1,9 +1,9 @@
 """What a series adds to its level at each hour of the day, and at each hour of the week.
 
-A cycle is cut into slots, each with a straight line. The rows of one visit to a slot are summed, and
-the slot learns from them when the series moves on, so that it does not change under the levels that
-rest on it. Neighbours learn at one rate from misses that are clipped row by row, so the lines of a
-smooth series go on meeting: a step between them would be an error every day.
+A cycle is cut into slots, each with a straight line. The rows of one visit to a slot are summed,
+and the slot learns from them when the series moves on, so that it does not change under the levels
+that rest on it. Neighbours learn at one rate from misses that are clipped row by row, so the lines
+of a smooth series go on meeting: a step between them would be an error every day.
 """
 
 from math import exp2, floor

@@ -108,7 +108,7 @@ class SeriesStore:
 
         def fields(records: Array, positions: Array) -> dict[str, Array | NarrowArray]:
             arrays = {name: records[name][positions] for name in records.dtype.names or ()}
-            return {name: x if x.dtype == float else NarrowArray(x) for name, x in arrays.items()}
+            return {name: x if x.itemsize == 8 else NarrowArray(x) for name, x in arrays.items()}
 
         return {
             "keys": None if self.keys is None else rows_of(self.keys, order),

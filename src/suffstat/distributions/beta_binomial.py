@@ -10,7 +10,14 @@ from suffstat.distributions.discrete import Discrete
 from suffstat.distributions.distribution import quietly
 from suffstat.runtime.arguments import checked, positive
 from suffstat.special.beta_tails import beta_binomial_below
-from suffstat.special.log_gamma import cross, deviance, log_beta_peak, log_peak_of_counts, patched
+from suffstat.special.log_gamma import (
+    cross,
+    deviance,
+    log_beta_peak,
+    log_peak_of_counts,
+    log_ways,
+    patched,
+)
 
 
 class BetaBinomial(Discrete):
@@ -57,6 +64,16 @@ class BetaBinomial(Discrete):
         return np.where((self.alpha > 1) & (self.beta > 1), np.minimum(peak, self.trials), end)[()]
 
     def _log_mass(self, k: Array) -> Array:
+        """The textbook formula, wherever its terms do not cancel."""
+        n, alpha, beta = self.trials, self.alpha, self.beta
+        if k.size >= 1024 and not any(alpha.strides + beta.strides):
+            hits, misses = log_ways(alpha, k), log_ways(beta, n - k)
+            both = log_ways(alpha.flat[0] + beta.flat[0], np.broadcast_arrays(n, k)[0])
+            if hits is not None and misses is not None and both is not None:
+                return hits + misses - both
+        return self._careful_log_mass(k)
+
+    def _careful_log_mass(self, k: Array) -> Array:
         """Binomial(k | p) Beta(p) / Beta(p | k), which holds at any p, at the posterior mean."""
         n, alpha, beta = self.trials, self.alpha, self.beta
         failures, size = n - k, alpha + beta
@@ -73,7 +90,7 @@ class BetaBinomial(Discrete):
             """P(X > k) is the chance of at most n − k − 1 failures."""
             k = np.where(above, n - k - 1, k)
             alpha, beta = np.where(above, beta, alpha), np.where(above, alpha, beta)
-            mass = np.exp(self.unchecked(trials=n, alpha=alpha, beta=beta)._log_mass(k))
+            mass = np.exp(self.unchecked(trials=n, alpha=alpha, beta=beta)._careful_log_mass(k))
             return beta_binomial_below(k, n, alpha, beta, mass)
 
         shape = np.broadcast_shapes(k.shape, self.batch_shape)

@@ -16,6 +16,7 @@ from suffstat.keys.pandas_labels import in_order, is_pandas
 from suffstat.runtime.arguments import positive
 from suffstat.runtime.arrays import as_floats
 from suffstat.special.log_gamma import (
+    CANCELS,
     deviance,
     log_dirichlet_peak,
     log_ratio,
@@ -94,19 +95,31 @@ class Dirichlet(Distribution):
     def _log_constant(self) -> Array:
         return log_dirichlet_peak(self.concentration)
 
+    @cached_property
+    def _log_beta(self) -> Array:
+        alpha = self.concentration
+        return row_sums(special.gammaln(alpha)) - special.gammaln(row_sums(alpha))
+
     def _log_pdf(self, x: Array) -> Array:
         alpha, total = self.concentration, row_sums(x)
         size = alpha.sum(axis=-1, keepdims=True)
+        outside, is_inside = np.abs(total - 1) > SUM_TOLERANCE, x.min(initial=1.0) > 0
+        if is_inside and np.all(size <= CANCELS):  # The textbook formula's terms do not cancel.
+            logs = np.einsum("...j,...j->...", np.log(x, dtype=np.float64), alpha - 1)
+            excess = size[..., 0] * (total - 1)  # As below, where x sums to 1 only roughly.
+            return np.where(outside, -np.inf, logs - excess - self._log_beta)
         relative = log_ratio(x, alpha / size)
         terms = deviance(alpha, size * x, relative) + relative + np.log(alpha / size)
-        outside = np.abs(total - 1) > SUM_TOLERANCE
-        if not x.min(initial=1.0) > 0:
+        if not is_inside:
             terms = np.where(x == 0, -np.log(size) - 1 - special.xlogy(alpha - 1, 0.0), terms)
             outside |= (x < 0).any(axis=-1)
         return np.where(outside, -np.inf, self._log_constant - row_sums(terms))
 
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
         alpha = self.concentration
+        if alpha.min() >= 0.1 and not self.batch_shape:
+            out[...] = generator.dirichlet(alpha, len(out))
+            return
         if alpha.min() >= 0.1:
             generator.standard_gamma(alpha, out=out)
         else:  # Such Gamma draws underflow, so take their logs: G(α) = G(α + 1) U^(1/α).

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -9,7 +10,29 @@ from scipy import special
 
 from suffstat._types import Array
 from suffstat.distributions.distribution import Scalar
+from suffstat.runtime.compiling import frozen, kernel
+from suffstat.runtime.threads import run, slices
 from suffstat.special.bisection import least_count
+
+_ROUNDING = 1e-13
+
+
+def _both_sides(area: Array, upper: bool) -> tuple[Array, Array]:
+    """The areas below and above a quantile."""
+    return (1 - area, area) if upper else (area, 1 - area)
+
+
+@kernel
+def _look_up(table: Array, counts: Array, out: Array) -> bool:
+    """Whether any of the counts is not in the table, and so is given NaN."""
+    missed = False
+    for i in range(len(out)):
+        count = counts[i]
+        if 0 <= count < len(table) and np.int64(count) == count:
+            out[i] = table[np.uint64(count)]
+        else:
+            out[i], missed = np.nan, True
+    return missed
 
 
 class Discrete(Scalar):
@@ -57,14 +80,24 @@ class Discrete(Scalar):
     def _map(
         self, formula: Callable[[Self, Array], Array], x: Array, groups: Array | None = None
     ) -> Array:
-        def by_table(part: Self, k: Array) -> Array:
-            """Many counts have few distinct values, so work each out once."""
-            top = k.max()
-            if k.min() >= 0 and top < k.size / 4 and ((whole := k.astype(np.intp)) == k).all():
-                return formula(part, np.arange(top + 1))[whole]
-            return formula(part, k)
+        """Many counts have few distinct values, so each is worked out once."""
+        directly = partial(super()._map, formula)
+        if self.batch_shape or x.size < 256:
+            return directly(x, groups)
+        counts = frozen(x.reshape(-1))
+        sample = counts[:: len(counts) // 128]
+        top = 2 * float(np.fmax.reduce(sample)) + 16
+        if not 0 < top < len(counts) / 4 or (sample > np.floor(sample)).any():
+            return directly(x, groups)
+        table, out = directly(np.arange(top)), np.empty(len(counts))
 
-        return super()._map(formula if self.batch_shape or x.size < 256 else by_table, x, groups)
+        def work(rows: slice) -> None:
+            if _look_up(table, counts[rows], out[rows]):
+                (missed,) = np.nonzero(np.isnan(out[rows]))
+                out[rows][missed] = directly(counts[rows][missed])
+
+        run(work, slices(len(out), 1 << 18))
+        return out.reshape(x.shape)
 
     def _log_pdf(self, x: Array) -> Array:
         possible = (x >= 0) & (x <= self.most) & (x == np.floor(x)) & (x < np.inf)
@@ -87,13 +120,32 @@ class Discrete(Scalar):
     def _tail(self, x: Array) -> Array:
         return np.minimum(2 * np.minimum(self._cdf(x), self._sf(np.ceil(x) - 1)), 1.0)
 
+    def _quantiles(self, area: Array, upper: bool) -> Array:
+        """Many quantiles of one distribution are searched for in a table of its tail areas."""
+        directly = partial(super()._quantiles, upper=upper)
+        if self.batch_shape or area.size < 256 or not 0 < area.min() <= area.max() < 1:
+            return directly(area)
+        first, last = np.sort(directly(np.array([area.min(), area.max()])))
+        if not last - first < area.size / 4 or last > 2.0**52:
+            return directly(area)
+        counts, areas, out = np.arange(first, last + 1), area.reshape(-1), np.empty(area.size)
+        rising, falling = self.cdf(counts), self.sf(counts)
+
+        def work(rows: slice) -> None:
+            below, above = _both_sides(areas[rows], upper)
+            low = below <= 0.5
+            out[rows][low] = first + rising.searchsorted(below[low] * (1 - _ROUNDING))
+            out[rows][~low] = first + (-falling).searchsorted(above[~low] * -(1 + _ROUNDING))
+
+        run(work, slices(len(out), 1 << 15))
+        return out.reshape(area.shape)
+
     def _quantile(self, area: Array, upper: bool) -> Array:
         area, *values = np.broadcast_arrays(area, *self.parameters.values())
         flat = self.unchecked(
             **{name: x.ravel() for name, x in zip(self.parameters, values, strict=True)}
         )
-        above = (area if upper else 1 - area).ravel()
-        below = (1 - area if upper else area).ravel()
+        below, above = _both_sides(area.ravel(), upper)
 
         def side(formula: Callable[[Discrete, Array], Array], cases: Array, k: Array) -> Array:
             return formula(flat[cases], k) if self.batch_shape else self._map(formula, k)
@@ -102,8 +154,8 @@ class Discrete(Scalar):
             """By the smaller tail, with room for rounding where the cdf is exactly the area."""
             yes, low = np.empty(len(k), dtype=bool), below[cases] <= 0.5
             left, right = cases[low], cases[~low]
-            yes[low] = side(Discrete._cdf, left, k[low]) >= below[left] * (1 - 1e-13)
-            yes[~low] = side(Discrete._sf, right, k[~low]) <= above[right] * (1 + 1e-13)
+            yes[low] = side(Discrete._cdf, left, k[low]) >= below[left] * (1 - _ROUNDING)
+            yes[~low] = side(Discrete._sf, right, k[~low]) <= above[right] * (1 + _ROUNDING)
             return yes
 
         z = np.where(below <= 0.5, special.ndtri(below), -special.ndtri(above))

@@ -17,6 +17,7 @@ from suffstat.keys.codes import distinct_rows
 from suffstat.keys.pandas_labels import labels_of
 from suffstat.runtime.arguments import checked
 from suffstat.runtime.arrays import as_array, as_numbers
+from suffstat.runtime.compiling import frozen
 from suffstat.runtime.threads import run, slices
 from suffstat.special.draws import draw
 
@@ -40,21 +41,27 @@ class Parameters:
         vars(self)["_labelled"] = labels_of(*given)
 
     def _assign(self, **parameters: ArrayLike) -> None:
-        arrays = {name: np.asarray(x, dtype=np.float64) for name, x in parameters.items()}
-        splits = {name: x.ndim - self._event_dims.get(name, 0) for name, x in arrays.items()}
-        batches = {x.shape[: splits[name]] for name, x in arrays.items()}
-        sizes = {size for name, x in arrays.items() for size in x.shape[splits[name] :]}
+        batches: dict[str, tuple[int, ...]] = {}
+        sizes: set[int] = set()
+        own = vars(self)
+        for name, given in parameters.items():
+            x, batches[name] = np.asarray(given, dtype=np.float64), ()
+            own[name] = frozen(x) if x.ndim else x[()]
+            if x.ndim:
+                split = x.ndim - self._event_dims.get(name, 0)
+                batches[name] = x.shape[:split]
+                sizes.update(x.shape[split:])
+        distinct = set(batches.values())
         try:
-            batch = batches.pop() if len(batches) == 1 else np.broadcast_shapes(*batches)
+            batch = distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*distinct)
         except ValueError:
             batch = None
         if batch is None or len(sizes) > 1:
-            shapes = ", ".join(f"{name} {x.shape}" for name, x in arrays.items())
+            shapes = ", ".join(f"{name} {own[name].shape}" for name in parameters)
             raise InputError(f"the shapes of the parameters do not agree: {shapes}")
-        for name, x in arrays.items():
-            shape = batch + x.shape[splits[name] :]
-            vars(self)[name] = np.broadcast_to(x, shape) if shape else x[()]
-        vars(self)["batch_shape"] = batch
+        for name in batches if distinct else ():
+            own[name] = np.broadcast_to(own[name], batch + own[name].shape[len(batches[name]) :])
+        own["batch_shape"] = batch
 
     @classmethod
     def unchecked(cls, **parameters: ArrayLike) -> Self:
@@ -184,6 +191,8 @@ class Distribution(Parameters, ABC):
         """formula(distribution, x) in blocks, on threads. Row i of x may belong to groups[i]."""
         event, batch = self.event_shape, self.batch_shape
         shape = points = x.shape[: x.ndim - len(event)]
+        if not (batch or points):
+            return _applied(formula, self, x)[()]
         if batch and groups is None:
             try:
                 shape = np.broadcast_shapes(points, batch)
@@ -284,7 +293,7 @@ def scratch_pair(x: Array, parameter: Array) -> tuple[Array, Array]:
 
 def once_each(function: Callable[..., Array], *shapes: Array, area: Array) -> Array:
     """function(*shapes, area), once for each distinct shape: a million groups have few sizes."""
-    if np.ndim(area) or np.size(shapes[0]) < 256:
+    if shapes[0].size < 256 or np.ndim(area):
         return function(*shapes, area)
     flat = [np.ravel(shape) for shape in shapes]
     ids, firsts = distinct_rows(*flat)

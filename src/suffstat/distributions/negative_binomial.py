@@ -10,7 +10,7 @@ from suffstat.distributions.discrete import Discrete
 from suffstat.errors import UndefinedError
 from suffstat.runtime.arguments import checked, positive
 from suffstat.special.beta_tails import beta_area
-from suffstat.special.log_gamma import deviance, log_growth, log_peak, log_peak_of_counts
+from suffstat.special.log_gamma import deviance, log_growth, log_peak, log_peak_of_counts, log_ways
 
 
 class NegativeBinomial(Discrete):
@@ -52,7 +52,14 @@ class NegativeBinomial(Discrete):
         return log_peak(shape) - log_peak(shape + k) - log_growth(shape, k) - drop
 
     def _log_mass(self, k: Array) -> Array:
-        return log_peak_of_counts(k) + self._log_mass_below_peak(k)
+        """The textbook formula, wherever its terms do not cancel."""
+        ways = log_ways(self.shape, k)
+        if (
+            ways is None
+            or not 1e-100 < (odds := self.mean / self.shape).min() <= odds.max() < 1e100
+        ):
+            return log_peak_of_counts(k) + self._log_mass_below_peak(k)
+        return ways - self.shape * np.log1p(odds) - k * np.log1p(1 / odds)
 
     def _area(self, k: Array, upper: bool) -> Array:
         total = self.shape + self.mean

@@ -10,6 +10,7 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError
 from suffstat.io.batch import Batch
+from suffstat.io.memory.columns import choose_by_type
 from suffstat.io.memory.sparse_table import SparseTable
 from suffstat.io.request import Request
 from suffstat.io.sources import is_dask, tables
@@ -31,7 +32,7 @@ _KEY_BYTES = 1 << 25  # The working space for coding the keys of one batch.
 # as many as need so many bytes.
 _ROWS_PER_GROUP, _BYTES_PER_GROUP = 12, 160
 _SAMPLE = slice(0, 1 << 14)
-_FLOAT = np.dtype(np.float64)
+_FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 
 
 class _DeviceTable(Table):
@@ -243,14 +244,40 @@ def _batches(data: Any, request: Request) -> Iterator[Batch]:
         batcher.finish()
 
 
+def _whole_frame(frame: Any, request: Request) -> Batch | None:
+    """A small pandas frame as its array, if all its columns are floats that the call wants."""
+    import narwhals as nw
+
+    if frame.ndim != 2 or not 0 < len(frame) * len(frame.columns) <= 1 << 16:
+        return None
+    header = tuple(frame.columns.tolist())
+    if len(set(header)) < len(header) or any(x is not _FLOAT for x in frame.dtypes.values):
+        return None
+    names = choose_by_type(request, dict.fromkeys(header, nw.Float64()), frame.get, (), len(frame))
+    if names.columns != header or names.roles:
+        return None
+    batch = Batch(frozen(frame.to_numpy()), len(frame), 2)
+    batch.names = names
+    return batch
+
+
 def read(data: Any, request: Request) -> Iterable[Batch]:
     """The batches of `data`. A table with no rows gives one batch with none."""
-    # A bare array of floats needs none of the steps above, which would take longer than its fit.
-    is_bare = request.columns is None and not (request.roles or request.keep)
-    if is_bare and type(data) is np.ndarray and data.dtype is _FLOAT and data.size:
-        if request.kind == "rows" and 0 < data.ndim < 3:
+    # Bare data that kernels read as it is needs none of the steps above, which would take longer
+    # than a small fit.
+    if request.columns is not None or request.roles or request.keep:
+        return _batches(data, request)
+    kind = request.kind
+    if type(data) is not np.ndarray:
+        is_frame = kind == "rows" and request.converts and is_pandas(data)
+        if is_frame and (batch := _whole_frame(data, request)):
+            return (batch,)
+    elif data.dtype is _FLOAT and data.size:
+        if kind == "rows" and 0 < data.ndim < 3:
             values = frozen(data if data.ndim == 2 else data[None])
             return (Batch(values, len(values), data.ndim),)
-        if request.kind == "number" and data.ndim == 1:
+        if kind == "number" and data.ndim == 1:
             return (Batch(frozen(data[:, None]), len(data), 1),)
+    elif kind == "label" and data.dtype is _INTEGER and data.ndim == 1 and len(data) <= 1 << 16:
+        return (Batch(encode(data), len(data), 1),)
     return _batches(data, request)

@@ -217,7 +217,7 @@ def _fixed_views(texts: Array) -> Iterator[Words]:
     for rows in slices(len(texts), min(1 << 16, (1 << 31) // texts.itemsize)):
         part = texts[rows]
         words = np.full((len(part), 2), part.itemsize, U)
-        words[:, 1] = np.arange(0, part.nbytes, part.itemsize, U) << _HALF
+        words[:, 1] = np.arange(0, part.nbytes, part.itemsize, dtype=U) << _HALF
         yield frozen(words), frozen(np.array([part.ctypes.data], U)), part
 
 

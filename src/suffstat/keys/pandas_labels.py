@@ -49,6 +49,8 @@ def are_several(by: object) -> bool:
 
 def _indexes(name: str, value: object) -> list[tuple[str, Any]]:
     """The named index of a pandas object, or of each in a dict or a list of columns."""
+    if value is None or type(value) in (str, np.ndarray):
+        return []
     parts: Iterable[tuple[str, Any]] = [(name, value)]
     if isinstance(value, Mapping):
         parts = ((f"{name}[{key!r}]", x) for key, x in value.items())

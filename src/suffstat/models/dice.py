@@ -109,7 +109,7 @@ class Dice(DensityModel[Counts]):
         return self.distribution.prob
 
     def set_prob(self, prob: ArrayLike) -> Self:
-        """Use these probabilities, in the order of `faces`, until the next fit or update."""
+        """Use the probabilities `prob`, in the order of `faces`, until the next fit or update."""
         if self.group_keys is not None:
             raise InputError("cannot set the probabilities of a model with groups")
         faces = self.summary.labels if self.keyed else self._faces
@@ -120,7 +120,10 @@ class Dice(DensityModel[Counts]):
         return self
 
     def sample_counts(self, n_trials: int, rng: Seed = None) -> Array:
-        """How often each face comes up in n_trials rolls: shape (k,). An empty group gives NaN."""
+        """How often each face comes up in `n_trials` rolls: shape (k,). An empty group gives NaN.
+
+        rng: a seed or a Generator.
+        """
         prob, empty = self.prob, np.isnan(self.prob)
         counts = generator(rng).multinomial(whole(n_trials, "n_trials"), np.where(empty, 0.0, prob))
         return np.where(empty, np.nan, counts) if empty.any() else counts

@@ -115,5 +115,7 @@ def _extremes(values: Array) -> tuple[int, int]:
 def extremes(values: Array) -> tuple[int, int]:
     """The least and the greatest of a non-empty vector of integers, in one pass."""
     values = frozen(values)
+    if len(values) <= 1 << 20:
+        return _extremes(values)
     found = run(lambda rows: _extremes(values[rows]), slices(len(values), 1 << 20))
     return min(low for low, _ in found), max(high for _, high in found)

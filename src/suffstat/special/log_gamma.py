@@ -33,7 +33,7 @@ def patched(
     values: Array, where: Array, function: Callable[..., Array | float], *arguments: Array | float
 ) -> Array:
     """`values`, with function(*arguments) at the rare places `where`, computed only there."""
-    if not np.any(where):
+    if not (where.any() if isinstance(where, np.ndarray) else where):  # `np.any` takes longer.
         return values
     values = np.array(values)
     where = np.broadcast_to(where, values.shape)
@@ -138,6 +138,20 @@ def log_peak_of_counts(counts: Array) -> Array:
     table = _peaks()
     peaks = table.take(counts.astype(np.intp), mode="clip")
     return patched(peaks, ~(counts < len(table)), log_peak, counts)
+
+
+def log_ways(shape: Array, counts: Array) -> Array | None:
+    """ln[Γ(shape + k) / (Γ(shape) k!)] for many counts k and one shape, from a table.
+
+    None unless that is the case, and these terms are small enough not to cancel in a sum.
+    """
+    if counts.size < 1024 or any(np.asarray(shape).strides) or not counts.max() < counts.size / 4:
+        return None
+    k, one = np.arange(counts.max() + 1), np.asarray(shape).flat[0]
+    table = log_gamma_step(one, k) + k * np.log1p(one / np.maximum(k, 1)) + k + log_peak(k)
+    if not np.abs(table).max() < CANCELS / 10 or len(k) > 4 * CANCELS:
+        return None
+    return table[counts.astype(np.intp)]
 
 
 @_unrepeated

@@ -22,6 +22,9 @@ from suffstat.summaries.summary import Addend, Summary, row_groups, row_weights
 class Counts(Summary):
     """How often each category came up. Adding two matches their categories by label.
 
+    Make one with `from_data` or `from_counts`. The constructor takes what `stored` gives: `state`,
+    `labels`, `closed` and `discounts`.
+
     >>> total = Counts.from_data(["b", "a", "b"]) + Counts.from_counts({"c": 4, "a": 1})
     >>> total.categories, total.counts
     (array(['a', 'b', 'c'], dtype='<U1'), array([2., 2., 4.]))
@@ -48,7 +51,7 @@ class Counts(Summary):
     def from_data(
         cls, labels: Any, weights: ArrayLike | None = None, groups: ArrayLike | None = None
     ) -> Self:
-        """Count labels of any kind, skipping nulls. The arguments are as for `Moments`."""
+        """Count `labels` of any kind but null. `weights` and `groups` are as for `Moments`."""
         codes = encode(as_labels(labels))
         n = len(codes.ids)
         return cls.gather(codes, row_weights(weights, n), row_groups(groups, n))
@@ -79,12 +82,14 @@ class Counts(Summary):
 
     @classmethod
     def gather(cls, labels: Codes, weights: Array | None, groups: Codes | None) -> Self:
-        state = count_labels(labels, weights, groups)
+        """From a batch's coded `labels`, its `weights` and its `groups`."""
+        state, found = count_labels(labels, weights, groups), labels.labels
         seen = np.flatnonzero(state[:, 1:].any(axis=0))
-        names = [plain(label) for label in labels.labels[seen].to_list()]
+        if len(seen) < len(found):
+            state, found = state[:, np.concatenate([[0], 1 + seen])], found[seen]
+        names = [plain(label) for label in found.to_list()]
         if labels.labels.dtype.is_temporal() and len(set(names)) < len(names):
             raise InputError("times that differ by under a microsecond cannot be categories")
-        state = state[:, np.concatenate([[0], 1 + seen])]
         return cls(state[0] if groups is None else state, names).over(union(names), False)
 
     @property
@@ -102,9 +107,9 @@ class Counts(Summary):
         return self._state[..., 1:]
 
     def over(self, labels: tuple[Any, ...], closed: bool) -> Self:
-        """The same counts over these categories, which must include all that it has."""
+        """The counts over these `labels`, which include its own. `closed` bars others."""
         if labels == self.labels:
-            return self._replaced(labels=labels, closed=closed)
+            return type(self)(self._state, labels, closed, self._discounts)
         at = places(self.labels, labels)
         if (at < 0).any():
             unknown = listing(self.labels[j] for j in np.flatnonzero(at < 0))

@@ -28,6 +28,8 @@ class Events(Summary):
 
     The evidence needs Σ(x ln e − ln x!), which cancels against the events' total at large counts.
     So, like a scatter, it is kept centred: as the log likelihood at the best rate.
+
+    A model makes one; the constructor takes the `state` and `discounts` that `stored` gives.
     """
 
     __slots__ = ()
@@ -36,7 +38,7 @@ class Events(Summary):
     def gather(
         cls, values: Array, exposure: Array | None, weights: Array | None, groups: Codes | None
     ) -> Self:
-        """From a batch's arrays, which are already in a form that kernels read."""
+        """From a batch's `values`, `exposure`, `weights` and `groups`, as kernels read them."""
         sums, spread = sums_and_spread(values, exposure, weights, groups, "exposure")
         fit = poisson_fit(values, exposure, weights, groups, _rates(sums))
         state = np.concatenate([sums, fit[:, None], spread], axis=1)

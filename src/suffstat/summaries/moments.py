@@ -33,7 +33,8 @@ from suffstat.summaries.summary import Addend, Summary, row_groups, row_weights
 class Moments(Summary):
     """The weight n, mean x̄ and scatter S = Σ w (x − x̄)(x − x̄)ᵀ of rows of d numbers.
 
-    With groups, every result has a leading axis for them.
+    With groups, every result has a leading axis for them. Make one with `from_data` or
+    `from_stats`; the constructor takes the `state` and `discounts` that `stored` gives.
 
     >>> total = Moments.from_data([1, 2]) + Moments.from_data([6])
     >>> total
@@ -103,7 +104,7 @@ class Moments(Summary):
     def gather(
         cls, values: Array, weights: Array | None, groups: Codes | None, gaps: Gaps | None = None
     ) -> Self:
-        """From a batch's arrays, which are already in a form that kernels read."""
+        """From a batch's `values`, `weights` and `groups`. Skipped rows are tallied in `gaps`."""
         if groups is None:
             return cls(gather_moments(values, weights, gaps))
         return cls(gather_grouped(values, weights, groups, gaps))
@@ -120,6 +121,8 @@ class Moments(Summary):
     @property
     def mean(self) -> Array:
         """Shape (d,); NaN where there are no rows."""
+        if self._state.ndim == 1 and self._state[WEIGHT] > 0:
+            return self.origin
         return frozen(np.where(self._state[..., WEIGHT, None] > 0, self.origin, np.nan))
 
     @property

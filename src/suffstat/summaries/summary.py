@@ -48,7 +48,7 @@ class Summary(ABC):
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> Self:
-        """From a file, and so checked: kernels trust a summary's shape."""
+        """From what a file has `stored`, and so checked: kernels trust a summary's shape."""
         summary = cls(**stored)
         state, discounts = summary._state, summary._discounts
         sound = state.ndim in (1, 2) and np.isfinite(state).all() and summary._is_sound()

@@ -17,7 +17,10 @@ _SPREAD = 3
 
 
 class Trials(Summary):
-    """The summary of `BayesBernoulli`. Rows of one trial each tell nothing of the spread."""
+    """The summary of `BayesBernoulli`. Rows of one trial each tell nothing of the spread.
+
+    A model makes one; the constructor takes the `state` and `discounts` that `stored` gives.
+    """
 
     __slots__ = ()
 
@@ -39,7 +42,7 @@ class Trials(Summary):
     def gather(
         cls, values: Array, trials: Array | None, weights: Array | None, groups: Codes | None
     ) -> Self:
-        """From a batch's arrays, which are already in a form that kernels read."""
+        """From a batch's `values`, `trials`, `weights` and `groups`, as kernels read them."""
         if trials is None:
             sums, spread = sum_counts(values, None, weights, groups, "trials"), None
         else:

@@ -14,6 +14,7 @@ from suffstat.runtime.threads import run, slices
 from suffstat.special.log_gamma import deviance, log_peak_of_counts
 from suffstat.summaries.kernels import row_spread
 from suffstat.summaries.kernels.dispatch import CHUNK_CELLS, chunks
+from suffstat.summaries.kernels.labels import count_values
 from suffstat.summaries.kernels.row_spread import COUNTS, LARGEST, SPREAD_SIZE, TOTALS, plain_spread
 
 # A row of sums: rows skipped, weight, counts, and the failures or else the exposure.
@@ -221,8 +222,8 @@ def poisson_fit(
 
     def add(rows: slice, out: Array) -> None:
         counts = values[rows, 0]
-        if plain and weights is None and counts.max() < 4096:
-            seen = np.bincount(counts.astype(np.intp, copy=False))
+        if plain and weights is None and (top := int(counts.max())) < 4096:
+            count_values(frozen(counts), 0, seen := np.empty(top + 1))
             (distinct,) = np.nonzero(seen)
             out += (seen[distinct] * log_mass(distinct.astype(np.float64), rates[0])).sum()
             return

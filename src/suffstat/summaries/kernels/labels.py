@@ -13,7 +13,7 @@ from suffstat.summaries.kernels.dispatch import CHUNK_CELLS, chunks
 
 
 @kernel
-def _count(labels: Array, low: int, out: Array) -> None:
+def count_values(labels: Array, low: int, out: Array) -> None:
     """Rows take turns among four histograms, so that a run of one label does not stall."""
     lanes = np.zeros((4, len(out)), dtype=np.int64)
     fours = len(labels) // 4
@@ -64,13 +64,15 @@ def count_labels(labels: Codes, weights: Array | None, groups: Codes | None) -> 
     def work(task: int) -> None:
         rows, out = tasks[task], parts[task]
         if groups is None and weights is None and null < 0 and size < 4096:
-            _count(labels.ids[rows], labels.low, out[0, 1:])
+            count_values(labels.ids[rows], labels.low, out[0, 1:])
         else:
             where = (NO_GROUPS, 0) if groups is None else (groups.ids[rows], groups.low)
             row_weights = checked_weights(weights, rows)
             _count_cells(labels.ids[rows], labels.low, row_weights, *where, null, out)
 
     run(work, range(len(tasks)))
+    if weights is None:
+        return parts[0] if len(parts) == 1 else parts.sum(axis=0)
     with np.errstate(over="ignore"):
         counts = parts.sum(axis=0)
         if not counts.sum() < np.inf:

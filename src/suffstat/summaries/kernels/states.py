@@ -28,7 +28,7 @@ def offsets(dim: int) -> tuple[int, int]:
 def split_state(states: Array, dim: int) -> tuple[Array, Array, Array]:
     """Views of the origins (..., d), the remainders (..., d) and the scatters (..., d, d)."""
     remainder, scatter = offsets(dim)
-    squares = states[..., scatter:].reshape(*states.shape[:-1], dim, dim)
+    squares = states[..., scatter:].reshape((*states.shape[:-1], dim, dim))
     return states[..., ORIGIN:remainder], states[..., remainder:scatter], squares
 
 

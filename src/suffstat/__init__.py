@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from suffstat import plot as plot
     from suffstat.decide.comparison import compare as compare
     from suffstat.decide.experiments import experiment as experiment
-    from suffstat.decide.segmentation import change_points as change_points
     from suffstat.decide.monitoring import Monitor as Monitor
+    from suffstat.decide.segmentation import change_points as change_points
     from suffstat.distributions.beta import Beta as Beta
     from suffstat.distributions.beta_binomial import BetaBinomial as BetaBinomial
     from suffstat.distributions.categorical import Categorical as Categorical

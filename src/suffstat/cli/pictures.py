@@ -28,4 +28,8 @@ def drawn(model: Any, path: str, level: float, contest: Contest | None = None) -
     if contest is None:
         return rendered(path, lambda: model.plot(level=level))
     control = contest.control and tuple(contest.control)
-    return rendered(path, lambda: ss.plot.comparison(model, control))
+    if contest.within:
+        larger = not contest.smaller_is_better
+        table = ss.compare(model, control, level, larger, within=contest.within)
+        return rendered(path, lambda: ss.plot.lifts(table))
+    return rendered(path, lambda: ss.plot.comparison(model, control, level))

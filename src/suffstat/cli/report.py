@@ -85,6 +85,7 @@ def report(
 ) -> None:
     """Print a model's table, and save the model. A fault in any part leaves no file changed."""
     from suffstat.cli import verdicts
+    from suffstat.cli.digits import rounded, with_whole_counts
     from suffstat.models.core.conjugate import Conjugate
 
     tell(repr(model))
@@ -101,9 +102,11 @@ def report(
         tell(f"saved, but there is no result yet: {error}")
         return
     if isinstance(model, Conjugate) and model.pools:
-        tell(f"the empirical prior is {model.prior!r}")
+        tell(f"the empirical prior is {rounded(repr(model.prior))}")
     picture = {plot: drawn(model, plot, level, contest)} if plot else {}
     given = 0 if model.group_keys is None else model.group_keys.width
+    if not (results.output or "").lower().endswith(".parquet"):  # Its types stay the same each run.
+        table = with_whole_counts(table, given)
     print_then_save(arrange(table), results, model, save, given, sentence, picture)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import combinations
 
 import suffstat as ss
-from suffstat.cli.guards import check_targets, locked, progress_bar
+from suffstat.cli.guards import check_targets, loaded_model, locked, progress_bar
 from suffstat.cli.options import Columns, Contest, ModelName, Results, Settings
 from suffstat.cli.pictures import drawn
 from suffstat.cli.reading import Reading
@@ -96,7 +96,7 @@ def update(
         raise ss.InputError(f"there is no model file {model!r}")
     check_targets(files, results.output)
     with locked(model):
-        fitted = ss.load(model)
+        fitted = loaded_model(model)
         with progress_bar():
             fitted.partial_fit(
                 reading.files(files),
@@ -166,7 +166,7 @@ def rollup(
     """
     check_targets([model], results.output, save)
     with locked(save):
-        report(ss.load(model).rollup(by or []), level, results, save)
+        report(loaded_model(model).rollup(by or []), level, results, save)
 
 
 def show(
@@ -196,7 +196,7 @@ def show(
         The probability inside each interval.
     """
     check_targets([model], results.output)
-    fitted = ss.load(model)
+    fitted = loaded_model(model) if files else ss.load(model)
     if not files:
         report(fitted, level, results, arrange=partial(ranked, sort, reverse, top))
         return
@@ -219,7 +219,7 @@ def compare(
         The probability inside each interval.
     """
     check_targets([model], results.output)
-    report(ss.load(model), level, results, contest=contest)
+    report(loaded_model(model), level, results, contest=contest)
 
 
 def plot(model: str, /, *, output: str, level: float = 0.95) -> None:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath
+from typing import Any
 
 import suffstat as ss
 
@@ -46,6 +47,15 @@ def check_targets(inputs: Sequence[str], output: str | None, save: str | None = 
             raise ss.InputError(
                 f"cannot write {path}: it is a folder, or its folder does not exist"
             )
+
+
+def loaded_model(path: str) -> Any:
+    """A saved model, for the commands that cannot take a monitor."""
+    from suffstat.models.core.model import Model
+
+    if not isinstance(model := ss.load(path), Model):
+        raise ss.InputError(f"{path} holds a monitor; give it rows with `suffstat watch`")
+    return model
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import suffstat as ss
+from suffstat.cli.guards import loaded_model
 from suffstat.cli.options import Columns, Results
 from suffstat.cli.reading import Reading
 from suffstat.cli.report import stream
@@ -56,7 +57,7 @@ def score(
         raise ss.InputError("--alert-status takes a status from 1 to 255, and needs --below")
     if level is None:
         level = min(1 - below, 1 - 1e-15) if below and below < 1 else 0.95
-    fitted = ss.load(model)
+    fitted = loaded_model(model)
     request, unscored, kept = fitted.request(**columns.of(fitted.score_table)), 0, 0
 
     def frames() -> Iterator[Any]:

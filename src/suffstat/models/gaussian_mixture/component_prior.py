@@ -9,7 +9,7 @@ handful of rows cannot pay. Last, Σ is never thinner than the values are coarse
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,10 +18,12 @@ from suffstat._types import Array
 from suffstat.distributions.normal_mixture import Covariance, Expected, NormalMixture
 from suffstat.linalg.cholesky import correlations, diagonal, outer
 
-_SPARE_ROWS = 0
-_FREE_SIZE = 0.25  # Down to this share of the typical variance, a size costs nothing.
+_SPARE_ROWS = 3  # κ is this, plus the columns that a covariance joins.
+_FREE_SIZE = 0.5  # Down to this share of the typical variance, a size costs nothing.
 _PRICE_ROWS = 3.0  # Below it, shrinking costs what so many identical rows would gain by it.
 _LEAST_SIZE = 1e-4
+_STRENGTHS = 1, 1 / 4, 1 / 16, 1 / 64, 1 / 256  # What κ may be tempered to.
+_SIZE_ROUNDS = 4
 _THINNEST = 1e-8  # Of the typical variance. Rounding would decide a thinner direction.
 _EMPTY = 1e-10  # The least count, in rows.
 
@@ -33,6 +35,14 @@ def scatters(found: Expected) -> tuple[Array, Array, Array]:
     if found.products.ndim == 2:
         return counts, moves, found.products - found.sums * moves
     return counts, moves, found.products - outer(moves) * counts[:, None, None]
+
+
+def _traces(mixture: NormalMixture, matrices: Array) -> Array:
+    """tr(Σ⁻¹ matrix) for each covariance Σ."""
+    inverse = mixture.whitening[0]
+    if mixture.is_diagonal:
+        return (inverse * matrices * inverse).sum(axis=1)
+    return np.einsum("kij,kij->k", inverse @ matrices, inverse)
 
 
 def coarseness(values: Array, weights: Array | None) -> tuple[Array, Array]:
@@ -97,13 +107,42 @@ class ComponentPrior:
 
     def flat(self) -> ComponentPrior:
         """No prior: the update is then that of maximum likelihood."""
-        return ComponentPrior(self.covariance, self.shape, 0.0, 0 * self.floor)
+        return replace(self, rows=0.0, floor=0 * self.floor)
+
+    def tempered(self, mixture: NormalMixture, found: Expected) -> ComponentPrior:
+        """With κ lowered until the rows do not contradict it, as components of unlike shapes do.
+
+        Where a prior is right, it costs each of a covariance's parameters about κ / 2(n + κ) in
+        log-likelihood. Components with too few rows to tell have no say.
+        """
+        counts, _, scatter = self._pooled(found)
+        dim, heard = mixture.rank, counts > 2 * mixture.rank
+        parameters = dim if mixture.is_diagonal else dim * (dim + 1) / 2
+
+        def log_likelihood(prior: ComponentPrior) -> float:
+            fitted = prior.update(mixture, found, np.full(1, _LEAST_SIZE))
+            for _ in range(_SIZE_ROUNDS):
+                fitted = prior.update(mixture, found, prior.sizes(fitted)[0])
+            misfits = counts * fitted.whitening[1] + _traces(fitted, scatter)
+            return -float(misfits[heard].sum()) / 2
+
+        *priors, weakest = (replace(self, rows=self.rows * share) for share in _STRENGTHS)
+        highest = log_likelihood(weakest)
+        for prior in priors:
+            allowed = 2 + parameters * prior.rows / (counts[heard] + prior.rows)
+            if highest - log_likelihood(prior) <= allowed.sum():
+                return prior
+        return weakest
+
+    @property
+    def variances(self) -> Array:
+        """Of a typical component."""
+        return self.shape if self.shape.ndim == 1 else diagonal(self.shape)
 
     @cached_property
     def sd(self) -> Array:
         """Of a typical component; 1 for a constant column."""
-        sd = np.sqrt(self.shape if self.shape.ndim == 1 else diagonal(self.shape))
-        return np.where(sd > 0, sd, 1.0)
+        return np.sqrt(np.where(self.variances > 0, self.variances, 1.0))
 
     @cached_property
     def _log_determinant(self) -> float:
@@ -115,22 +154,24 @@ class ComponentPrior:
         (inverse, log_determinants), dim, rows = mixture.whitening, mixture.rank, self.rows
         if rows == 0:
             return np.zeros(len(inverse)), 0.0
-        if mixture.is_diagonal:
-            harmonic = dim / (inverse**2 @ self.shape)
-        else:
-            harmonic = dim / np.einsum("kij,kij->k", inverse @ self.shape, inverse)
+        harmonic = dim / _traces(mixture, self.shape)
         sizes = np.minimum(np.maximum(harmonic, _FREE_SIZE), (1 + _PRICE_ROWS / rows) * harmonic)
         logs = np.log(sizes := np.maximum(sizes, _LEAST_SIZE))
         misfit = log_determinants - self._log_determinant + dim * (sizes / harmonic - logs - 1)
         price = _PRICE_ROWS * dim * np.maximum(np.log(_FREE_SIZE) - logs, 0.0)
         return sizes, -float((rows * misfit + price).sum()) / 2
 
+    def _pooled(self, found: Expected) -> tuple[Array, Array, Array]:
+        """`scatters`, with one count and one scatter if the covariance is shared."""
+        counts, moves, scatter = scatters(found)
+        if self.covariance == "shared":
+            return counts.sum(keepdims=True), moves, scatter.sum(axis=0, keepdims=True)
+        return counts, moves, scatter
+
     def update(self, before: NormalMixture, found: Expected, sizes: Array) -> NormalMixture:
         """The M step, from what a pass found under the mixture `before`."""
-        counts, moves, scatter = scatters(found)
-        weights = counts / counts.sum()
-        if self.covariance == "shared":
-            counts, scatter = counts.sum(keepdims=True), scatter.sum(axis=0, keepdims=True)
+        counts, moves, scatter = self._pooled(found)
+        weights = np.maximum(found.counts, _EMPTY) / counts.sum()
         each = (-1, *[1] * self.shape.ndim)
         scatter = scatter + self.rows * sizes.reshape(each) * self.shape
         covariances = scatter / (counts + self.rows).reshape(each)

@@ -41,11 +41,14 @@ class MixtureSteps:
 
     def __init__(self, expected: Pass, prior: ComponentPrior) -> None:
         self._expected, self._prior = expected, prior
-        self._sd = prior.sd
+        self._sd, self._rank = prior.sd, np.count_nonzero(prior.variances)
         self._units = prior.sd**2 if prior.covariance == "diagonal" else outer(prior.sd)
 
+    def _is_sound(self, point: NormalMixture) -> bool:
+        return point.rank == self._rank and bool(np.isfinite(point.whitening[1]).all())
+
     def step(self, point: NormalMixture) -> tuple[float, NormalMixture]:
-        if not np.isfinite(point.whitening[1]).all():
+        if not self._is_sound(point):
             raise UndefinedError(
                 "a component has collapsed, so the likelihood has no maximum; use prior='auto'"
             )
@@ -62,4 +65,4 @@ class MixtureSteps:
         offsets = vector[count:end].reshape(like.offsets.shape) * self._sd
         covariances = vector[end:].reshape(like.covariances.shape) * self._units
         point = self._prior.floored(weights / weights.sum(), like.centre, offsets, covariances)
-        return point if np.isfinite(point.whitening[1]).all() else None
+        return point if self._is_sound(point) else None

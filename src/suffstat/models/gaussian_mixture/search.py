@@ -1,8 +1,8 @@
 """Finding a good mixture for a sample of the rows, and the number of its components.
 
 EM finds the nearest peak. So it starts from several k-means partitions, under several metrics, and
-the best of these is improved by moving a component from where it is least needed to where a split
-gains most (after Ueda, Nakano, Ghahramani and Hinton, 2000).
+the best of these is improved by moving a component from where it is least needed to where it gains
+most.
 """
 
 from __future__ import annotations
@@ -16,8 +16,6 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.distributions.normal_mixture import Covariance, NormalMixture
-from suffstat.linalg.cholesky import outer
-from suffstat.linalg.component_tiles import PROBABILITY
 from suffstat.models.gaussian_mixture.component_prior import (
     ComponentPrior,
     coarseness,
@@ -26,7 +24,8 @@ from suffstat.models.gaussian_mixture.component_prior import (
 )
 from suffstat.models.gaussian_mixture.em_steps import MixtureSteps, pass_in_memory
 from suffstat.models.gaussian_mixture.k_means import TooFewRowsError, k_means, sharpened
-from suffstat.runtime.threads import run, slices
+from suffstat.models.gaussian_mixture.moves import Moves, halved
+from suffstat.runtime.threads import run
 from suffstat.special.squarem import ascend
 
 T = TypeVar("T")
@@ -34,7 +33,7 @@ MOST_COMPONENTS = 40  # Of those that "auto" tries.
 _STARTS = 12
 _SCREENING, _REFINING = (1e-3, 12), (1e-5, 60)  # A tolerance for each row, and the most passes.
 _FINALISTS = 3
-_DROPS, _SPLITS = 2, 3
+_MERGES, _SPLITS = 2, 2
 _LEAST_GAIN = 1e-4  # For each row. A move that gains less has only climbed the same peak further.
 _THREADED_CELLS = 1 << 16  # With fewer, most of the time is Python's, and threads only wait.
 
@@ -107,7 +106,8 @@ class Search:
         """Take the typical component from a fit, which knows it better than k-means does."""
         mixture = best.mixture
         counts = self._n * (mixture.weights if len(mixture.covariances) > 1 else np.ones(1))
-        self.prior = self._prior_like(counts, mixture.covariances)
+        prior = self._prior_like(counts, mixture.covariances)
+        self.prior = prior.tempered(mixture, self._expected(mixture))
         return self._climb(self._allowed(mixture), _REFINING)
 
     def _allowed(self, m: NormalMixture) -> NormalMixture:
@@ -144,58 +144,18 @@ class Search:
         k = distinct[0].mixture.count
         return _best(self._map(lambda x: self._climb(x.mixture, _REFINING), distinct[:count], k))[0]
 
-    # Moves.
+    def _screened(self, starts: Sequence[NormalMixture]) -> list[Candidate]:
+        return self._map(lambda start: self._climb(start, _SCREENING), starts, starts[0].count)
 
-    def _halves(self, mixture: NormalMixture) -> NormalMixture:
-        """Each component as two, 2k and 2k + 1, parted along its longest axis for a typical one."""
-        covariances, sd = mixture.covariances, self.prior.sd
-        if mixture.is_diagonal:
-            longest = np.argmax(covariances / sd**2, axis=1)
-            steps = np.sqrt(covariances) * (np.arange(mixture.dim) == longest[:, None])
-        else:
-            values, vectors = np.linalg.eigh(covariances / outer(sd))
-            steps = vectors[..., -1] * np.sqrt(values[:, -1:]) * sd * mixture.varying
-        steps = np.sqrt(2 / np.pi) * steps  # The mean of half a Normal.
-        if self._covariance != "shared":
-            narrower = covariances - (steps**2 if mixture.is_diagonal else outer(steps))
-            covariances = np.repeat(narrower, 2, axis=0)
-        offsets = np.stack([mixture.offsets - steps, mixture.offsets + steps], axis=1)
-        weights = np.repeat(mixture.weights / 2, 2)
-        return self.prior.floored(
-            weights, mixture.centre, offsets.reshape(-1, mixture.dim), covariances
-        )
-
-    def _prospects(self, mixture: NormalMixture) -> tuple[NormalMixture, Array, Array]:
-        """The fitted halves; the components by what a split gains; and by what dropping loses."""
-        halves = self._climb(self._halves(mixture), _SCREENING).mixture
-        gains, losses = np.zeros(mixture.count), self._n * np.log1p(1e-12 - mixture.weights)
-        for rows in slices(len(self._values), (1 << 18) // mixture.count):
-            values, each = self._values[rows], self._each[rows]
-            shares = mixture.memberships(values, PROBABILITY)
-            gains += (each * (halves.log_pdf(values) - mixture.log_pdf(values))) @ shares
-            losses -= each @ np.log1p(1e-12 - shares)
-        return halves, np.argsort(-gains), np.argsort(losses)
-
-    def _with_split(
-        self, mixture: NormalMixture, halves: NormalMixture, split: int, drop: int = -1
-    ) -> Candidate:
-        kept = [k for k in range(mixture.count) if k not in (split, drop)]
-        pair = [2 * split, 2 * split + 1]
-        shares = halves.weights[pair] / halves.weights[pair].sum()
-        weights = np.concatenate([mixture.weights[kept], mixture.weights[split] * shares])
-        offsets = np.concatenate([mixture.offsets[kept], halves.offsets[pair]])
-        covariances = mixture.covariances
-        if self._covariance != "shared":
-            covariances = np.concatenate([covariances[kept], halves.covariances[pair]])
-        start = NormalMixture(weights / weights.sum(), mixture.centre, offsets, covariances)
-        return self._climb(start, _SCREENING)
+    def _moves(self, mixture: NormalMixture) -> Moves:
+        halves = self._climb(halved(mixture, self.prior), _SCREENING).mixture
+        return Moves(mixture, halves, self.prior, (self._values, self._each), self._rng)
 
     def _moved(self, best: Candidate) -> Candidate:
-        mixture = best.mixture
-        halves, splits, drops = self._prospects(mixture)
-        moves = [x for x in product(splits[:_SPLITS], drops[:_DROPS]) if x[0] != x[1]]
-        tried = self._map(lambda x: self._with_split(mixture, halves, *x), moves, mixture.count)
-        return self._refined(tried, 2)
+        moves = self._moves(best.mixture)
+        pairs = product(moves.additions(_SPLITS), moves.removals(_MERGES))
+        starts = [moves.made(*pair) for pair in pairs if not {*pair[0].gone} & {*pair[1].gone}]
+        return self._refined(self._screened(starts), 2)
 
     # The whole search.
 
@@ -204,7 +164,7 @@ class Search:
         offsets = (means - self._centre) * (self._variances > 0)
         partition = sharpened(self._values, self._standardised, offsets)
         self.prior = self._prior_of_partition(partition)
-        return self._of_partition(partition)
+        return self._learn_prior(self._climb(self._of_partition(partition), _SCREENING)).mixture
 
     def of_size(self, k: int, rival: NormalMixture | None = None) -> NormalMixture:
         """The best mixture of k components that can be found."""
@@ -233,8 +193,8 @@ class Search:
         k = smaller.count + 1
         metrics = [self._standardised, self._sphered, self._metric(self.prior.shape)]
         tried = self._started(k, metrics)
-        halves, splits, _ = self._prospects(smaller)
-        tried += self._map(lambda x: self._with_split(smaller, halves, x), splits[:2].tolist(), k)
+        moves = self._moves(smaller)
+        tried += self._screened(list(map(moves.made, moves.additions(2))))
         return self._learn_prior(self._refined(tried, 1)).mixture
 
     def of_best_size(self) -> NormalMixture:

@@ -12,6 +12,7 @@ from suffstat._types import Array
 
 P = TypeVar("P")
 _STRETCH_GROWTH = 4.0
+_PLATEAU = 25
 
 
 class Problem(Protocol[P]):
@@ -37,11 +38,13 @@ def ascend(
     tolerance: float,
     most_passes: int,
     report: Callable[[list[float]], None] | None = None,
+    plateau: float = -np.inf,
 ) -> Ascent[P]:
     """Climb until the objective seems to be within `tolerance` of its peak.
 
     A small step alone proves little, since EM can crawl. So the last gain is multiplied by the
-    number of steps that the extrapolation expects to be left.
+    number of steps that the extrapolation expects to be left. A ridge may be too flat for its peak
+    ever to be found, so the climb also ends once 25 passes together gain less than `plateau`.
     """
     history: list[float] = []
     best, longest = start, _STRETCH_GROWTH
@@ -69,6 +72,8 @@ def ascend(
         recent_gain = history[-1] - history[max(len(history) - 4, 0)]
         last_gain = history[-1] - history[-2]
         if last_gain * steps_left <= tolerance and recent_gain <= 100 * tolerance:
+            return Ascent(best, history, True)
+        if len(history) > _PLATEAU and history[-1] - history[-1 - _PLATEAU] < plateau:
             return Ascent(best, history, True)
         stretch, landed = min(steps_left, longest), None
         if stretch > 1.5 and len(history) < most_passes:

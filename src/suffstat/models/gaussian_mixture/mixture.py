@@ -62,7 +62,8 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  #
     rng: the seed or Generator of the search for a start.
     prior: "auto" keeps a component from collapsing; None gives the maximum-likelihood fit.
     start: the means (k, d) to start from, in place of the search.
-    tol: stop when the mean log density seems to be within this of its peak.
+    tol: stop when the mean log density seems to be within this of its peak, or 25 passes
+        together gain less than 1,000 times this.
     max_iter: the most passes over the data; reaching it gives a `ConvergenceWarning`.
     verbose: whether a long fit prints its progress; None means in a terminal or a notebook.
     missing: "skip" a row with a gap, or raise an "error".
@@ -145,7 +146,7 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  #
         most = _SAMPLE_ROWS
         if not isinstance(k, str):
             cells = data.dim ** (1 if self.covariance == "diagonal" else 2)
-            check_room(k * cells, f"{k:,} components of {data.dim:,} columns", copies=40)
+            check_room(k * cells, f"n_components={k:,}, of {data.dim:,} columns,", copies=40)
             most = max(most, 64 * k)
         is_small = float(data.n) * data.dim <= _HELD_CELLS and type(source.data) is not np.ndarray
         held = sample_of(source, max(most, _HELD_CELLS // data.dim * is_small), rng)
@@ -188,7 +189,7 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  #
         def tell(history: list[float]) -> None:
             report(f"pass {len(history)} over {n:,.0f} rows, gaining {gain(history)}")
 
-        ascent = ascend(steps, start, self.tol * n, self.max_iter, tell)
+        ascent = ascend(steps, start, self.tol * n, self.max_iter, tell, 1000 * self.tol * n)
         if not ascent.converged:
             warn(
                 f"the mixture has not converged in {self.max_iter:,} passes: its log density is "

@@ -91,22 +91,23 @@ class Search:
 
     # The prior.
 
-    def _prior_like(self, counts: Array, covariances: Array) -> ComponentPrior:
+    def _prior_like(self, counts: Array, covariances: Array, least: Array) -> ComponentPrior:
         steps, shares = self._coarseness
-        least = np.maximum(steps**2 / 48, 1e-24 * self._variances)
+        least = np.maximum(least, steps**2 / 48)
         shape = typical(counts, covariances, least, self._variances)
         return ComponentPrior.of(self._covariance, shape, steps, shares, self._variances)
 
     def _prior_of_partition(self, partition: NormalMixture) -> ComponentPrior:
         found = partition.expected(self._values, self._weights, self._covariance == "diagonal")
         counts, _, scatter = scatters(found)
-        return self._prior_like(counts, (scatter.T / counts).T)
+        return self._prior_like(counts, (scatter.T / counts).T, 1e-24 * self._variances)
 
     def _learn_prior(self, best: Candidate) -> Candidate:
         """Take the typical component from a fit, which knows it better than k-means does."""
         mixture = best.mixture
         counts = self._n * (mixture.weights if len(mixture.covariances) > 1 else np.ones(1))
-        prior = self._prior_like(counts, mixture.covariances)
+        # One that rests on the floor has no say, or the floor would sink with each round.
+        prior = self._prior_like(counts, mixture.covariances, 2 * self.prior.floor)
         self.prior = prior.tempered(mixture, self._expected(mixture))
         return self._climb(self._allowed(mixture), _REFINING)
 

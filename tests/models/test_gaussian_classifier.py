@@ -181,7 +181,7 @@ def test_gaps_in_rows_and_labels(covariance):
 
 @pytest.mark.parametrize(
     "labels",
-    [Y == 1, Y * 10**12 - 5, Y.astype(float), NAMES, pd.Categorical(NAMES), list(NAMES)],
+    [Y == 2, Y * 10**12 - 5, Y.astype(float), NAMES, pd.Categorical(NAMES), list(NAMES)],
     ids=["bool", "sparse", "float", "text", "categorical", "list"],
 )
 def test_predictions_are_labels(labels):

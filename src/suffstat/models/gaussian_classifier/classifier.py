@@ -77,13 +77,17 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
         return {"covariance": self.covariance, "shrinkage": self.shrinkage, "priors": self.priors}
 
     @property
+    def _is_diagonal(self) -> bool:
+        return isinstance(self.covariance, str) and self.covariance == "diagonal"
+
+    @property
     def observations(self) -> LabelledRows:
         """What one row holds."""
-        summary_type = ColumnMoments if self.covariance == "diagonal" else Moments
+        summary_type = ColumnMoments if self._is_diagonal else Moments
         return LabelledRows(summary_type, self.missing == "error")
 
     def _assumptions(self) -> dict[str, Any]:
-        return {"whether covariance is 'diagonal'": self.covariance == "diagonal"}
+        return {"whether covariance is 'diagonal'": self._is_diagonal}
 
     def _accept(self, summary: ClassMoments) -> ClassMoments:
         self._check_covariance()
@@ -101,9 +105,9 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
 
     def set_params(self, **params: Any) -> Self:
         """Change the settings in `params`. A change to or from "diagonal" needs a new fit."""
-        before = self._assumptions()
+        before = self._is_diagonal
         super().set_params(**params)
-        if self._assumptions() != before:
+        if self._is_diagonal != before:
             self._state = BLANK
         return self
 

@@ -81,7 +81,14 @@ def whole_fit(n, dim, k):
     return Race(lambda: ss.GaussianMixture(k).fit(rows), peers, at_least_as_likely(rows))
 
 
-@mixtures("`GaussianClassifier.fit`, LDA, 30,000 × 500, 10 classes", 1.5, "shared", 30_000, 500)
+@mixtures(
+    "`GaussianClassifier.fit`, LDA, 30,000 × 500, 10 classes",
+    1,
+    "shared",
+    30_000,
+    500,
+    memory=64 + 3 * 20,
+)
 @mixtures("`GaussianClassifier.fit`, naive Bayes, 1M × 20", 10, "diagonal", 1_000_000, 20)
 @mixtures("`GaussianClassifier.fit`, QDA, 1M × 20", 10, "full", 1_000_000, 20)
 @mixtures("`GaussianClassifier.fit`, LDA, 1M × 20, 10 classes", 10, "shared", 1_000_000, 20)

@@ -44,12 +44,12 @@ def test_the_iris_discriminants():
 
 @kinds
 def test_it_is_bayes_rule(covariance):
-    covs = np.array([np.cov(X[Y == k].T) for k in range(3)])
+    covs = np.array([np.cov(X[k == Y].T) for k in range(3)])
     counts = np.bincount(Y)
     if covariance == "shared":
         covs[:] = np.tensordot(counts - 1, covs, 1) / (len(X) - 3)
     covs *= np.eye(13) if covariance == "diagonal" else 1
-    means = np.array([X[Y == k].mean(axis=0) for k in range(3)])
+    means = np.array([X[k == Y].mean(axis=0) for k in range(3)])
     logs = np.transpose([stats.multivariate_normal(means[k], covs[k]).logpdf(X) for k in range(3)])
     for priors, shares in (None, counts), ([0.1, 0.2, 0.7], [1, 2, 7]), ("equal", [1, 1, 1]):
         model = ss.GaussianClassifier(covariance, priors=priors).fit(X, Y)

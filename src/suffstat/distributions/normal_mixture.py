@@ -38,6 +38,11 @@ def _padded(array: Array, axes: int) -> Array:
     return padded
 
 
+def _as_float64(block: Array) -> Array:
+    """Beside the work on a block this costs little, and it spares compiling for each type."""
+    return frozen(block.astype(np.float64, copy=False))
+
+
 @dataclass(frozen=True)
 class Expected:
     """What a pass finds: each component's share of the rows, as moments about its mean."""
@@ -145,10 +150,9 @@ class NormalMixture:
     def _scores(self, values: Array, metric: Metric, what: int) -> tuple[Array, Array]:
         """The scores, and the positions of the rows that have a gap, whose scores are NaN."""
         out = np.empty((len(values), self.count if what < tiles.LIKELIEST else 1))
-        values = frozen(values)
 
         def work(rows: slice) -> Array:
-            tiles.score_rows(values[rows], metric, what, out[rows])
+            tiles.score_rows(_as_float64(values[rows]), metric, what, out[rows])
             return rows.start + np.flatnonzero(~np.isfinite(out[rows, 0]))
 
         blocks = slices(len(values), max(self._task_rows, _BLOCK_CELLS // (self.dim + self.count)))
@@ -223,8 +227,10 @@ class NormalMixture:
         metric, dim, offsets = self._metric, self.dim, np.ascontiguousarray(self.offsets)
         shape = (self.count, 1, dim) if squares_only else (self.count, *[dim + -dim % 4] * 2)
 
+        step = max(4 * _BLOCK_CELLS // (dim + 4), 1024)
+
         def work(rows: slice, usable: Array | None = None) -> Expected:
-            block, given = values[rows], checked_weights(weights, rows)
+            block, given = _as_float64(values[rows]), checked_weights(weights, rows)
             found = np.zeros(self.count), np.zeros((self.count, dim)), np.zeros(shape)
             each = given if usable is None else usable
             log_likelihood = tiles.add_expected(block, each, metric, offsets, *found)
@@ -233,7 +239,7 @@ class NormalMixture:
             return Expected(log_likelihood, *found)
 
         def in_blocks(task: slice) -> Expected:
-            return reduce(add, map(work, slices(task.stop, _BLOCK_CELLS, task.start)))
+            return reduce(add, map(work, slices(task.stop, step, task.start)))
 
         tasks = chunks(len(values), self._task_rows, shape[0] * shape[1] * shape[2])
         total = reduce(add, run(in_blocks, tasks))

@@ -32,7 +32,7 @@ _BLOCK_CELLS = 1 << 16  # A block is read twice, so it should stay in the cache.
 
 
 @kernel
-def _block_states(values: Array, weights: Array, codes: Array, low: int, states: Array) -> bool:
+def _block_states(values: Array, weights: Array, codes: Array, states: Array) -> bool:
     """Write states (groups, d, size), by one pass for the means and one for the squares.
 
     Empty `weights` stand for ones, and empty `codes` for one group. False if a sum is not finite.
@@ -41,7 +41,7 @@ def _block_states(values: Array, weights: Array, codes: Array, low: int, states:
     weight, centres = np.zeros(groups), np.zeros((groups, dim))
     sums, squares = np.zeros((groups, dim)), np.zeros((groups, dim))
     for i in range(len(values)):
-        g, each = codes[i] - low if len(codes) else 0, weights[i] if len(weights) else 1.0
+        g, each = codes[i] if len(codes) else 0, weights[i] if len(weights) else 1.0
         for j in range(dim if weight[g] == 0 else 0):  # About a row, a constant column is exact.
             centres[g, j] = values[i, j] if each != 0 else 0.0
         weight[g] += each
@@ -52,7 +52,7 @@ def _block_states(values: Array, weights: Array, codes: Array, low: int, states:
             centres[g, j] += sums[g, j] / weight[g]
             sums[g, j] = 0.0
     for i in range(len(values)):
-        g, each = codes[i] - low if len(codes) else 0, weights[i] if len(weights) else 1.0
+        g, each = codes[i] if len(codes) else 0, weights[i] if len(weights) else 1.0
         for j in range(dim if each != 0 else 0):
             deviation = values[i, j] - centres[g, j]
             sums[g, j] += each * deviation
@@ -90,14 +90,15 @@ class ColumnMoments(Summary):
 
         def work(index: int) -> None:
             for rows in slices(tasks[index].stop, step, tasks[index].start):
-                block, given, codes = values[rows], checked_weights(weights, rows), ids[rows]
+                block = frozen(np.ascontiguousarray(values[rows], dtype=np.float64))
+                given, codes = checked_weights(weights, rows), ids[rows].astype(np.intp) - low
                 states = np.zeros((count, dim, _SIZE))
-                if not _block_states(block, given, codes, low, states):
+                if not _block_states(block, given, codes, states):
                     usable, _ = screen(block, given, rows.start, gaps)
-                    if not _block_states(block, usable, codes, low, states):
+                    if not _block_states(block, usable, codes, states):
                         raise overflow()
                     skipped = (usable == 0) & (given != 0 if len(given) else True)
-                    at = codes[skipped].astype(np.intp) - low if groups else [0] * skipped.sum()
+                    at = codes[skipped] if groups else np.zeros(skipped.sum(), np.intp)
                     states[..., MISSING] = np.bincount(at, minlength=count)[:, None]
                 if not add_states(parts[index], places, states.reshape(-1, _SIZE), 1, 1.0):
                     raise overflow()

@@ -12,16 +12,20 @@ import numpy as np
 
 from suffstat._types import Array, Column, Data, Notes
 from suffstat.distributions.normal_mixture import Covariance, NormalMixture
-from suffstat.errors import InputError, NotFittedError, listing
+from suffstat.errors import CellError, InputError, NotFittedError, listing
 from suffstat.io.batch import Batch
 from suffstat.io.request import Request
+from suffstat.io.tables import shifted
 from suffstat.linalg.component_tiles import LIKELIEST, LOG_PROBABILITY, PROBABILITY
 from suffstat.models.core.estimator import Estimator
 from suffstat.models.core.observations import Observations, check_width
 from suffstat.runtime.compiling import frozen
+from suffstat.runtime.threads import slices
 from suffstat.summaries.column_moments import ColumnMoments
 from suffstat.summaries.keyed import S
-from suffstat.summaries.names import Kind, Names
+from suffstat.summaries.names import Kind, Names, Role
+
+_BLOCK_CELLS = 1 << 21
 
 
 class ColumnVectors(Observations[ColumnMoments]):
@@ -49,7 +53,7 @@ class Partition(Estimator[S]):
     def distribution(self) -> NormalMixture: ...
 
     @abstractmethod
-    def _tails(self, batch: Batch) -> Array:
+    def _tails(self, values: Array) -> Array:
         """Each row's tail probability."""
 
     def _check_covariance(self) -> None:
@@ -79,8 +83,11 @@ class Partition(Estimator[S]):
         is_shared = self.covariance == "shared" and covariances.shape[:-2] == (1,)
         return frozen(covariances[0] if is_shared else covariances)
 
+    def _to_learn(self, columns: Column, roles: dict[Role, Column]) -> Request:
+        return Request("rows", columns, roles, on_host=True)
+
     def request(self, columns: Column = None, by: Column = None, **totals: Any) -> Request:
-        """How the model reads new rows: by the `columns` given, or by those that it remembers."""
+        """How it reads new rows: by `columns`, or as it remembers. It refuses `by` and `totals`."""
         if by is not None or totals:
             word = next(iter(totals), "by")
             raise InputError(f"{word}= does not apply to a {type(self).__name__}")
@@ -114,11 +121,24 @@ class Partition(Estimator[S]):
             raise both(f"this {type(self).__name__} has seen no data; call fit first")
         _ = self.distribution
 
+    def _blockwise(self, compute: Callable[[Array], Array], batch: Batch) -> Array:
+        """`compute` of the values, a block at a time, so that what it makes on the way is small."""
+        values, parts = self._values(batch), self.distribution
+        blocks, out = slices(len(values), max(_BLOCK_CELLS // (parts.count + parts.dim), 256)), None
+        for rows in blocks:
+            try:
+                found = compute(values[rows])
+            except CellError as error:
+                raise shifted(error, rows, slice(None)) from None
+            out = np.empty((len(values), *found.shape[1:]), found.dtype) if out is None else out
+            out[rows] = found
+        return compute(values) if out is None else out
+
     def _memberships(self, batch: Batch, what: int) -> Array:
         return self.distribution.memberships(self._values(batch), what)
 
-    def _likeliest(self, batch: Batch) -> Array:
-        return self._memberships(batch, LIKELIEST)[:, 0]
+    def _likeliest(self, values: Array) -> Array:
+        return self.distribution.memberships(values, LIKELIEST)[:, 0]
 
     def _distances(self, batch: Batch) -> Array:
         squares = self.distribution.squared_distances(self._values(batch))
@@ -142,15 +162,13 @@ class Partition(Estimator[S]):
         """
         return self._rows(Partition._distances, data, columns)
 
-    def _departs(self, batch: Batch) -> Array:
+    def _departs(self, values: Array) -> Array:
         """The rows that differ in a column that was constant, which the scores cannot weigh."""
         constant = ~self.distribution.varying
-        return (
-            np.abs(self._values(batch)[:, constant] - self.distribution.centre[constant]) > 0
-        ).any(1)
+        return (np.abs(values[:, constant] - self.distribution.centre[constant]) > 0).any(axis=1)
 
     def _alarms(self, batch: Batch) -> Array:
-        return np.where(self._departs(batch), 0.0, self._tails(batch))
+        return self._blockwise(lambda x: np.where(self._departs(x), 0.0, self._tails(x)), batch)
 
     def tail_probability(self, data: Data, *, columns: Column = None) -> Array:
         """For each row, the chance that the model would give one as unlike all of its parts.
@@ -159,12 +177,30 @@ class Partition(Estimator[S]):
         """
         return self._rows(Partition._alarms, data, columns)
 
-    def _membership_columns(self, batch: Batch) -> tuple[Array, dict[str, Any], Notes]:
-        """For `score_table`: each row's likeliest part, the other scores, and the notes."""
-        probabilities = self._memberships(batch, PROBABILITY)
-        scores = {"probability": probabilities.max(axis=1), "tail_probability": self._alarms(batch)}
-        notes: Notes = [
-            (self._departs(batch), "it differs in a column that was constant"),
-            (np.isnan(self._values(batch)).any(axis=1), "a value is missing"),
+    def _likeliest_with_probability(self, batch: Batch) -> tuple[Array, Array]:
+        def compute(values: Array) -> Array:
+            probabilities = self.distribution.memberships(values, PROBABILITY)
+            return np.column_stack([probabilities.argmax(axis=1), probabilities.max(axis=1)])
+
+        found = self._blockwise(compute, batch)
+        return found[:, 0].astype(np.int64), found[:, 1]
+
+    def _notes(self, batch: Batch) -> Notes:
+        gappy = self._blockwise(lambda values: np.isnan(values.sum(axis=1)), batch)
+        departing = self._blockwise(self._departs, batch)
+        return [
+            (departing, "it differs in a column that was constant"),
+            (gappy, "a value is missing"),
         ]
-        return probabilities.argmax(axis=1), scores, notes
+
+    def _parameter_columns(self) -> dict[str, Array]:
+        """For `table`, each of shape (k, d)."""
+        parts = self.distribution
+        columns = {
+            "weight": parts.weights[:, None],
+            "mean": parts.means,
+            "sd": np.sqrt(parts.variances),
+        }
+        names = () if parts.is_diagonal else self.variables(parts.dim)
+        columns |= {f"cov_{name}": parts.covariances[..., j] for j, name in enumerate(names)}
+        return {name: np.broadcast_to(x, parts.offsets.shape) for name, x in columns.items()}

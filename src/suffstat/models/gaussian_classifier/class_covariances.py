@@ -9,6 +9,7 @@ from suffstat.distributions.normal_mixture import Covariance
 from suffstat.errors import UndefinedError
 from suffstat.linalg.cholesky import Cholesky, diagonal
 from suffstat.models.gaussian import Gaussian
+from suffstat.special.beta_tails import beta_area
 from suffstat.summaries.moments import Moments
 
 Shrinkage: TypeAlias = float | Literal["oas"] | None
@@ -21,6 +22,16 @@ class Estimate(NamedTuple):
     covariances: Array  # As `NormalMixture` takes them.
     dof: Array  # Behind each, with those that it borrowed.
     is_steadied: bool
+
+    def tail_probability(self, squares: Array, counts: Array, dim: int) -> Array:
+        """Of squared distances (n, k), under the nearest class, by Hotelling's T² for a new row."""
+        nearest = squares.argmin(axis=1)
+        dof = np.broadcast_to(self.dof, counts.shape)[nearest]
+        spare = dof - dim + 1
+        if self.covariances.ndim == 2:  # A sum of d squared t's, matched in its mean.
+            dof, spare = dof * dim, np.maximum(dof - 2, 1) * dim
+        ratio = squares.min(axis=1) / (dof * (1 + 1 / counts[nearest]))
+        return beta_area(spare / 2, np.array(dim / 2), 1 / (1 + ratio), ratio / (1 + ratio))
 
 
 def _shrunk(covariances: Array, dof: Array, shrinkage: Shrinkage) -> Array:

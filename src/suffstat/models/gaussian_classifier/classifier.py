@@ -11,30 +11,32 @@ from numpy.typing import ArrayLike
 
 from suffstat._types import Array, Column, Data, Missing, Notes
 from suffstat.distributions.normal_mixture import Covariance, NormalMixture
-from suffstat.errors import InputError, UndefinedError, listing, warn
+from suffstat.errors import InputError, UndefinedError, listing
 from suffstat.io.batch import Batch
 from suffstat.io.passes import Source
 from suffstat.io.request import Request
 from suffstat.io.sources import can_reread
+from suffstat.keys.pandas_labels import is_pandas
 from suffstat.linalg.affine import Affine
 from suffstat.linalg.cholesky import diagonal
 from suffstat.models.core import learning
 from suffstat.models.core.estimator import Transformer
 from suffstat.models.core.model import TableColumns
+from suffstat.models.core.observations import check_width
 from suffstat.models.core.partition import Partition
-from suffstat.models.core.state import BLANK, result
+from suffstat.models.core.state import BLANK, State, result
 from suffstat.models.gaussian_classifier.class_covariances import Estimate, Shrinkage, estimated
 from suffstat.models.gaussian_classifier.labelled_rows import (
     CLASS,
     ByClass,
     ClassMoments,
     LabelledRows,
-    classes_of,
+    as_classes,
+    hits,
 )
 from suffstat.runtime.arguments import positive, single
 from suffstat.runtime.compiling import frozen
-from suffstat.runtime.gaps import checked_weights, refuse_infinite
-from suffstat.special.beta_tails import beta_area
+from suffstat.runtime.gaps import refuse_infinite
 from suffstat.summaries.column_moments import ColumnMoments
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.names import NO_NAMES, WEIGHTS, Name, Names
@@ -96,6 +98,8 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
         if self.priors is not None and not (
             isinstance(self.priors, str) and self.priors == "equal"
         ):
+            if is_pandas(self.priors) or isinstance(self.priors, dict):
+                raise InputError("priors must be a plain list, in the sorted order of the classes")
             shares = positive(self.priors, "priors (unless it is 'equal')", ndim=1)
             if abs(shares.sum() - 1) > 1e-6:
                 raise InputError(f"priors must add up to 1, not {shares.sum():g}")
@@ -114,15 +118,9 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
     # Learning.
 
     def _labelled(self, y: Column, columns: Column, weights: Column, known: Names) -> Request:
-        if y is not None and not isinstance(y, str | int | list | tuple | dict):
-            y = y if hasattr(y, "shape") or not hasattr(y, "__array__") else np.asarray(y)
-            if isinstance(y, np.ndarray) and y.shape[1:] == (1,) and "sklearn" in sys.modules:
-                from sklearn.exceptions import DataConversionWarning
-
-                problem = "A column-vector y was passed when a 1d array was expected"
-                warn(problem, DataConversionWarning)
-        roles = {role: x for role, x in {CLASS: y, WEIGHTS: weights}.items() if x is not None}
-        return Request("rows", columns, roles, known, on_host=True)
+        given = {CLASS: as_classes(y), WEIGHTS: weights}
+        roles = {role: value for role, value in given.items() if value is not None}
+        return self._to_learn(columns, roles)._replace(known=known)
 
     def fit(  # type: ignore[override]
         self, data: Data, y: Column = None, *, columns: Column = None, weights: Column = None
@@ -146,8 +144,9 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
         discount: float = 1.0,
         again: bool = False,
     ) -> Self:
-        """Add rows, with the arguments of `fit`. The result is that of one fit on them all.
+        """Add the rows of `data`. The result is that of one fit on them all.
 
+        y, columns, weights: as in `fit`.
         classes: ignored, since a new class may come at any time; scikit-learn passes it.
         discount: below 1, first fade the older data of the classes in `data` by this factor.
         again: take a file even if the model has already taken it in.
@@ -157,7 +156,11 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
         return self._note_caller(data, None if isinstance(y, str) else y)
 
     def _add_source(self, source: Source, fade: float) -> Self:
-        return super()._add_source(ByClass.of(source), fade)
+        if (newer := learning.summary_of(self, ByClass.of(source))) is not None:
+            if self.keyed:
+                check_width(type(self).__name__, newer.prototype.dim, self.keyed.prototype.dim)
+            self._state = State(learning.added(self, newer, fade))
+        return self
 
     def rollup(self, by: Name | Sequence[Name] = ()) -> NoReturn:
         """Refused, whatever `by` is: the groups are the classes."""
@@ -244,37 +247,28 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
         return [(steadied, "steadied: too few rows, or a flat direction")]
 
     def _table_columns(self, level: float) -> TableColumns:
-        mixture = self.distribution
-        found = np.full((3, len(self.n), mixture.dim), np.nan)
-        parts = mixture.weights[:, None], mixture.means, np.sqrt(mixture.variances)
-        found[:, self._present] = np.broadcast_arrays(*parts)
-        columns = dict(zip(("weight", "mean", "sd"), found, strict=True))
-        return TableColumns(columns, {"variable": self.variables(mixture.dim)})
+        columns, dim = {}, self.distribution.dim
+        for name, values in self._parameter_columns().items():
+            columns[name] = np.full((len(self.n), dim), np.nan)
+            columns[name][self._present] = values
+        return TableColumns(columns, {"variable": self.variables(dim)})
 
     # New rows.
 
     def _predicted(self, batch: Batch) -> Array:
-        return self.classes_[self._likeliest(batch)]
+        return self._blockwise(lambda values: self.classes_[self._likeliest(values)], batch)
 
     def predict(self, data: Data, *, columns: Column = None) -> Array:
-        """Each row's likeliest class, from the cells that it has. The arguments are as in `fit`."""
+        """The likeliest class of each row of `data`, or its `columns`, from the cells present."""
         return self._rows(GaussianClassifier._predicted, data, columns)
 
     def _hits(self, batch: Batch) -> Array:
-        from suffstat.keys.matching import find
-
-        codes = classes_of(batch)
-        at, labelled = codes.positions(), codes.labels.to_series().is_not_null().to_numpy()
-        weights = labelled[at] * 1.0
-        if batch.weights is not None:
-            weights *= np.nan_to_num(checked_weights(batch.weights, slice(0, None)))
-        right = find(codes.labels, self._keys)[at] == self._likeliest(batch)
-        return np.array([weights[right].sum(), weights.sum()])
+        return hits(batch, self._keys, self._blockwise(self._likeliest, batch))
 
     def score(
         self, data: Data, y: Column = None, *, columns: Column = None, weights: Column = None
     ) -> float:
-        """The share of the labelled rows that `predict` gets right. Arguments are as in `fit`."""
+        """The accuracy on the labelled rows. `data`, `y`, `columns` and `weights`: as in `fit`."""
         self._check_fitted()
         self._check_names(data)
         request = self._labelled(y, columns, weights, self.names)._replace(optional=[WEIGHTS])
@@ -297,7 +291,7 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
     def fit_transform(
         self, data: Data, y: Column = None, *, columns: Column = None, weights: Column = None
     ) -> Array:
-        """`fit`, with the same arguments, and then `transform`."""
+        """`fit` with `data`, `y`, `columns` and `weights`, and then `transform`."""
         if not can_reread(data):
             raise InputError("a stream cannot be read twice; call fit, then transform a new one")
         return self.fit(data, y, columns=columns, weights=weights).transform(data)
@@ -307,25 +301,19 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
         count = len(super().get_feature_names_out(input_features))
         return np.array([f"ld{j}" for j in range(count)], dtype=object)
 
-    def _tails(self, batch: Batch) -> Array:
-        """Under the nearest class, by Hotelling's T², since its parameters are estimates."""
-        (mixture, found), counts = self._estimate, self.summary.n[self._present]
-        squares = mixture.squared_distances(self._values(batch))
-        nearest, dim = squares.argmin(axis=1), mixture.rank
-        dof = np.broadcast_to(found.dof, counts.shape)[nearest]
-        spare = dof - dim + 1
-        if mixture.is_diagonal:  # A sum of d squared t's, matched in its mean.
-            dof, spare = dof * dim, np.maximum(dof - 2, 1) * dim
-        ratio = squares.min(axis=1) / (dof * (1 + 1 / counts[nearest]))
-        return beta_area(spare / 2, np.array(dim / 2), 1 / (1 + ratio), ratio / (1 + ratio))
+    def _tails(self, values: Array) -> Array:
+        squares, counts = self.distribution.squared_distances(values), self.n[self._present]
+        return self._estimate[1].tail_probability(squares, counts, self.distribution.rank)
 
     def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Notes]:
-        likeliest, scores, notes = self._membership_columns(batch)
-        predicted = self._keys.to_series().gather(likeliest)
-        distance = self._distances(batch).min(axis=1)
-        tails = scores.pop("tail_probability")
-        scores |= {"mahalanobis": distance, "tail_probability": tails}
-        return {"prediction": predicted} | scores, notes
+        likeliest, probability = self._likeliest_with_probability(batch)
+        least = self._blockwise(lambda x: self.distribution.squared_distances(x).min(axis=1), batch)
+        scores = {
+            "prediction": self._keys.to_series().gather(likeliest),
+            "probability": probability,
+        }
+        far = {"mahalanobis": np.sqrt(least), "tail_probability": self._alarms(batch)}
+        return scores | far, self._notes(batch)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags

@@ -1,23 +1,42 @@
 """Rows of numbers with a class each, summarised with a group for each class."""
 
+from __future__ import annotations
+
+import sys
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from suffstat._types import Array
-from suffstat.errors import CellError, InputError
+from suffstat._types import Array, Column
+from suffstat.errors import CellError, InputError, warn
 from suffstat.io.batch import Batch
 from suffstat.io.passes import Source
 from suffstat.keys.codes import Codes
 from suffstat.models.core.observations import Observations
+from suffstat.runtime.gaps import checked_weights
+from suffstat.runtime.threads import slices
 from suffstat.summaries.column_moments import ColumnMoments
 from suffstat.summaries.keyed import KeyedSummary, S
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.names import Kind, Names, Role
 
+if TYPE_CHECKING:
+    import polars as pl
+
 CLASS = Role("y", "keys")
 ClassMoments: TypeAlias = Moments | ColumnMoments
+
+
+def as_classes(y: Column) -> Column:
+    """`y` in a form that keys may take, with the warning that scikit-learn's callers expect."""
+    if hasattr(y, "__array__") and not hasattr(y, "__len__") and not np.isscalar(y):
+        y = np.asarray(y)
+    if isinstance(y, np.ndarray) and y.shape[1:] == (1,) and "sklearn" in sys.modules:
+        from sklearn.exceptions import DataConversionWarning
+
+        warn("A column-vector y was passed when a 1d array was expected", DataConversionWarning)
+    return y
 
 
 def classes_of(batch: Batch) -> Codes:
@@ -37,6 +56,25 @@ def classes_of(batch: Batch) -> Codes:
             "to predict a number, use BayesRegression"
         )
     return codes
+
+
+def hits(batch: Batch, classes: pl.DataFrame, predicted: Array) -> Array:
+    """The weight of the rows whose class is the one `predicted`, and that of all labelled rows."""
+    from suffstat.keys.matching import find
+
+    codes, totals = classes_of(batch), np.zeros(2)
+    places, labelled = (
+        find(codes.labels, classes),
+        codes.labels.to_series().is_not_null().to_numpy(),
+    )
+    for rows in slices(batch.n_rows, 1 << 18):
+        at, given = (
+            codes.ids[rows].astype(np.intp) - codes.low,
+            checked_weights(batch.weights, rows),
+        )
+        weights = labelled[at] * (np.nan_to_num(given) if len(given) else 1.0)
+        totals += weights[places[at] == predicted[rows]].sum(), weights.sum()
+    return totals
 
 
 class LabelledRows(Observations[Any]):
@@ -69,7 +107,7 @@ class ByClass(Source):
     """A source whose summaries are keyed by class."""
 
     @classmethod
-    def of(cls, source: Source) -> "ByClass":
+    def of(cls, source: Source) -> ByClass:
         keyed = cls(source.data, source.request)
         vars(keyed).update(vars(source))
         return keyed

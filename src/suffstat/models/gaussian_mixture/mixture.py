@@ -136,7 +136,6 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  #
                 "a mixture reads its rows many times, which a stream or a summary does not allow; "
                 "pass an array, a frame, a file or a list of those"
             )
-        source = Source(source.data, source.request._replace(on_host=True))
         keyed = learning.first_summary(self, source)
         data = keyed.summary
         if not data.squares.any():
@@ -201,7 +200,7 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  #
     def fit_predict(
         self, data: Data, y: Any = None, *, columns: Column = None, weights: Column = None
     ) -> Array:
-        """`fit`, with the same arguments, and then `predict`."""
+        """`fit` with `data`, `y`, `columns` and `weights`, and then `predict`."""
         return self.fit(data, y, columns=columns, weights=weights).predict(data)
 
     @property
@@ -273,22 +272,20 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  #
         return float(parameter_count(self.distribution) * np.log(self.n) - 2 * self.log_likelihood_)
 
     def _table_columns(self, level: float) -> TableColumns:
-        mixture = self.distribution
-        names = self.variables(mixture.dim)
-        sd = np.sqrt(np.broadcast_to(mixture.variances, mixture.offsets.shape))
-        columns = {
-            "weight": np.repeat(mixture.weights, mixture.dim),
-            "mean": mixture.means.ravel(),
-            "sd": sd.ravel(),
-        }
-        components = np.repeat(range(mixture.count), mixture.dim).tolist()
-        return TableColumns(columns, {"component": components, "variable": names * mixture.count})
+        count, dim = self.distribution.offsets.shape
+        components = np.repeat(range(count), dim).tolist()
+        columns = {name: x.ravel() for name, x in self._parameter_columns().items()}
+        labels = {"component": components, "variable": self.variables(dim) * count}
+        return TableColumns(columns | {"n": columns["weight"] * self.n}, labels)
 
     # New rows.
 
     def predict(self, data: Data, *, columns: Column = None) -> Array:
         """The number of each row's likeliest component. `data` and `columns` are as in `fit`."""
-        return self._rows(GaussianMixture._likeliest, data, columns)
+        return self._rows(GaussianMixture._predicted, data, columns)
+
+    def _predicted(self, batch: Batch) -> Array:
+        return self._blockwise(self._likeliest, batch)
 
     def log_pdf(self, data: Data, *, columns: Column = None) -> Array:  # type: ignore[override]
         """The log density of each row of `data`, or of its `columns`. A gap gives NaN."""
@@ -299,7 +296,7 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  #
         return self.log_pdf(data)
 
     def score(self, data: Data, y: Any = None, *, columns: Column = None) -> float:
-        """The mean log density of the rows that have one. The arguments are as in `fit`."""
+        """The mean log density of the rows of `data` that have one. `y`, `columns`: as in `fit`."""
         self._check_names(data)
         totals = Source(data, self.request(columns)).reduce(self._density_totals)
         if totals is None or totals[1] == 0:
@@ -308,17 +305,18 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  #
 
     def _density_totals(self, batch: Batch) -> Array:
         scores = self._log_densities(batch)
-        return np.array([np.nansum(scores), np.count_nonzero(~np.isnan(scores))])
+        return np.array([scores.sum(where=(scored := scores == scores)), np.count_nonzero(scored)])
 
     def _log_densities(self, batch: Batch) -> Array:
         return self.distribution.log_pdf(self._values(batch))
 
-    def _tails(self, batch: Batch) -> Array:
-        return self.distribution.tail_probability(self._log_densities(batch))
+    def _tails(self, values: Array) -> Array:
+        return self.distribution.tail_probability(self.distribution.log_pdf(values))
 
     def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Notes]:
-        likeliest, scores, notes = self._membership_columns(batch)
-        return {"log_pdf": self._log_densities(batch), "component": likeliest} | scores, notes
+        component, probability = self._likeliest_with_probability(batch)
+        scores = {"log_pdf": self._log_densities(batch), "tail_probability": self._alarms(batch)}
+        return scores | {"component": component, "probability": probability}, self._notes(batch)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

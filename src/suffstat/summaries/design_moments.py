@@ -88,6 +88,11 @@ class DesignMoments(Summary):
         return self._state[..., WEIGHT][()]
 
     @property
+    def adds_safely(self) -> bool:
+        """Factors may come to have too many levels between them."""
+        return self.moments.adds_safely and not self.factors
+
+    @property
     def n_indicators(self) -> int:
         return sum(len(factor.levels) for factor in self.factors)
 

@@ -22,6 +22,10 @@ _MOST_CELLS = 1 << 21
 _MOST_PARTS = 64
 
 
+def _most_rows(dim: int) -> int:
+    return min(SAMPLE_ROWS, _MOST_CELLS // (dim + 1) + 1)
+
+
 def _scattered(n: int, count: int) -> Array:
     """Distinct rows, of which any leading part is spread evenly and follows no period."""
     step = int(n * 0.6180339887) or 1
@@ -40,14 +44,14 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, rows: RegressionRows) -> Sample:
         n, dim = rows.values.shape
-        count = min(n, SAMPLE_ROWS, _MOST_CELLS // (dim + 1) + 1)
+        count = min(n, _most_rows(dim))
         gaps = Counter({name: int(found.sum()) for name, found in rows.label_gaps().items()})
         return cls(((rows.at(_scattered(n, count)), n),), n, gaps)
 
     def plus(self, other: Sample) -> Sample:
         parts, n_rows = self.parts + other.parts, self.n_rows + other.n_rows
         parts = parts[::2] if len(parts) > _MOST_PARTS else parts
-        most = min(SAMPLE_ROWS, _MOST_CELLS // (parts[0][0].values.shape[1] + 1) + 1)
+        most = _most_rows(parts[0][0].values.shape[1])
         if (share := most / sum(n for _, n in parts)) < 1:
             parts = tuple((_shortened(rows, ceil(share * n)), n) for rows, n in parts)
         return Sample(parts, n_rows, self.label_gaps + other.label_gaps)
@@ -73,17 +77,16 @@ class Sample(NamedTuple):
 
 
 def _shortened(rows: RegressionRows, count: int) -> RegressionRows:
-    """With a label for each row, since a batch's own labels may be far more."""
+    """The first rows, without the keys of their whole batch if those are many."""
     from suffstat.runtime.polars_pool import rows_of
 
-    if rows.count_of_rows <= count * 1.1:
-        return rows
-    rows = rows.at(np.arange(count))
+    rows = rows.at(np.arange(count)) if rows.count_of_rows > 1.1 * count else rows
     keys = {
-        word: Codes(np.arange(count), 0, rows_of(codes.labels, codes.positions()))
+        word: Codes(np.arange(len(codes.ids)), 0, rows_of(codes.labels, codes.positions()))
         for word, codes in rows.keys.items()
+        if len(codes.labels) > SAMPLE_ROWS
     }
-    return rows._replace(keys=keys)
+    return rows._replace(keys={**rows.keys, **keys})
 
 
 def _stacked_labels(parts: Sequence[Codes]) -> Codes:
@@ -99,6 +102,8 @@ def _stacked_keys(parts: Sequence[Codes]) -> Codes:
     from suffstat.keys.matching import align
     from suffstat.runtime.polars_pool import rows_of
 
+    if all(codes.labels.equals(parts[0].labels) for codes in parts[1:]):
+        return Codes(np.concatenate([codes.positions() for codes in parts]), 0, parts[0].labels)
     labels, places = align([rows_of(codes.labels, codes.positions()) for codes in parts])
     return Codes(np.concatenate(places), 0, labels)
 

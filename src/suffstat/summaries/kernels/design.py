@@ -29,6 +29,7 @@ from suffstat.summaries.kernels.states import (
     check_range,
     split_state,
     state_size,
+    sum_of_states,
     write_state,
 )
 from suffstat.summaries.moments import Moments
@@ -59,10 +60,18 @@ _NO_INDICATORS = Indicators()
 def _join(columns: Array, values: Array, target: Array, out: Array) -> None:
     dim = values.shape[1]
     first = np.uint64(out.shape[1] - dim - 1)
-    for i in range(len(out)):
-        for j in range(np.uint64(dim)):
-            out[i, first + j] = values[i, j]
-        out[i, first + np.uint64(dim)] = target[i]
+    for start in range(0, len(out), 256):
+        top, end = np.uint64(start), np.uint64(min(start + 256, len(out)))
+        if dim > 8 and values.strides[1] < values.strides[0]:
+            for i in range(top, end):
+                for j in range(np.uint64(dim)):
+                    out[i, first + j] = values[i, j]
+        else:  # A loop along a short row would spend its time on starting.
+            for j in range(np.uint64(dim)):
+                for i in range(top, end):
+                    out[i, first + j] = values[i, j]
+        for i in range(top, end):
+            out[i, first + np.uint64(dim)] = target[i]
     for f in range(len(columns)):
         for i in range(len(out)):
             if columns[f, i] >= 0:
@@ -172,14 +181,17 @@ def moments_of(
     if weights is not None or dim == 1:
         return summed(of_block, n, dim, size)
 
-    def of_clean_block(block: slice) -> Moments:
-        state = np.zeros(size)
-        if _clean_moments(frozen(values[block]), floats(target[block]), state):
-            return Moments(check_range(state, dim))
-        return reduce(add, map(of_block, slices(block.stop, CHUNK_CELLS // dim, block.start)))
+    tasks = chunks(n, max(2 * CHUNK_CELLS // dim, 4096), size)
+    states = np.zeros((len(tasks), 1, size))
 
-    step = max(8 * CHUNK_CELLS // dim, 8192)
-    return reduce(add, run(of_clean_block, chunks(n, step // 2, size)))
+    def work(index: int) -> None:
+        rows, state = tasks[index], states[index, 0]
+        if not _clean_moments(frozen(values[rows]), floats(target[rows]), state):
+            blocks = slices(rows.stop, CHUNK_CELLS // dim, rows.start)
+            state[:] = reduce(add, map(of_block, blocks)).stored()["state"]
+
+    run(work, range(len(tasks)))
+    return Moments(check_range(sum_of_states(states, dim)[0], dim))
 
 
 @kernel

@@ -79,12 +79,13 @@ def grouped(groups):
     return Race(
         lambda: ss.BayesRegression().fit(frame, "y", by="key").coef_,
         {"polars-ds": lambda: frame.group_by("key").agg(line)},
-        lambda ours, theirs: close(ours, theirs.sort("key")["line"].list.to_array(4).to_numpy()[:, :3], 1e-7),
+        lambda ours, theirs: close(
+            ours, theirs.sort("key")["line"].list.to_array(4).to_numpy()[:, :3], 1e-7
+        ),
     )
 
 
-# Here a summary is 14 MB.
-@case("regression", "absorb=, 6M × 3, 200,000 levels", 8, 6_000_000, 200_000, False, memory=106)
+@case("regression", "absorb=, 6M × 3, 200,000 levels", 8, 6_000_000, 200_000, False)
 @case("regression", "absorb= and cluster=, 1M × 3, 20,000 levels", 4, 1_000_000, 20_000, True)
 def absorbed(n, levels, clustered):
     import pyfixest

@@ -37,9 +37,9 @@ def reference(frame, columns=COLUMNS, absorb=None, intercept=True, **options):
     return sm.OLS(frame["y"].to_numpy(), matrix).fit(use_t=True, **options)
 
 
-def assert_matches(table, fitted, intervals=None, rtol=1e-9):
+def assert_matches(table, fitted, rtol=1e-9):
     terms = table["term"].to_list()
     assert terms == [x for x in fitted.params.index if not x.startswith("level ")]
     close(table["mean"], fitted.params[terms], rtol)
     close(table["sd"], fitted.bse[terms], rtol)
-    close(table["lower", "upper"].to_numpy(), (intervals or fitted).conf_int().loc[terms], rtol)
+    close(table["lower", "upper"].to_numpy(), fitted.conf_int().loc[terms], rtol)

@@ -261,6 +261,19 @@ def test_arrays_on_a_device_and_in_dask(errors):
     close(model.predict(lazy).compute(), expected.predict(x))
 
 
+@pytest.mark.parametrize("roles", ROLES, ids=" ".join)
+@pytest.mark.parametrize("columns", [["x", "z"], [*COLUMNS, "day"]], ids=len)
+def test_a_long_frame_is_read_where_it_lies(columns, roles):
+    frame, model = shops(70_000), ss.BayesRegression(errors="robust")
+    expected = model.fit(list(frame.iter_slices(40_000)), "y", columns=columns, **roles).table()
+    for data in (frame, frame.to_pandas()):
+        same_tables(model.fit(data, "y", columns=columns, **roles).table(), expected)
+    with pytest.raises(ss.InputError, match=r"row 69000, column 'z'.*infinite"):
+        model.fit(
+            frame.with_columns(frame["z"].scatter(69_000, np.inf)), "y", columns=columns, **roles
+        )
+
+
 def test_large_arrays_with_a_gap_a_constant_and_a_drift():
     rng = np.random.default_rng(0)
     x = np.c_[rng.normal(size=300_000), np.arange(300_000) * 1e6, np.arange(300_000) > 200_000]

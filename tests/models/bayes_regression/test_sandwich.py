@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from catalogue import same_tables
 from helpers import close
+from scipy import stats
 from shops import COLUMNS, assert_matches, reference, shops
 
 import suffstat as ss
@@ -23,7 +24,10 @@ def test_white(n, absorb, tmp_path):
     frame, model = shops(n), ss.BayesRegression(errors="robust")
     plain, wide = (reference(frame, ["x", "z"], absorb, cov_type=x) for x in ("HC1", "HC3"))
     model.fit(list(frame.iter_slices(n // 3)), "y", columns=["x", "z"], absorb=absorb)
-    assert_matches(model.table(), plain, wide)
+    table, pulls = model.table(), np.linalg.pinv(wide.model.exog)[: len(model.terms)]
+    close(table["sd"], plain.bse[model.terms], 1e-9)
+    dof = np.minimum((pulls**2).sum(axis=1) ** 2 / (pulls**4).sum(axis=1), wide.df_resid)
+    close(table["upper"] - table["mean"], stats.t.ppf(0.975, dof) * wide.bse[model.terms], 1e-9)
     model.fit(frame, "y", columns=COLUMNS, absorb=absorb).save(tmp_path / "model")
     loaded, terms = ss.load(tmp_path / "model"), model.terms
     close(loaded.table()["sd"], reference(frame, COLUMNS, absorb, cov_type="HC1").bse[terms], 1e-9)
@@ -92,9 +96,9 @@ def test_the_default_is_mostly_classical_when_it_does_not():
     rng = np.random.default_rng(0)
     used = [
         ss.BayesRegression().fit(rng.normal(size=(n, 3)), rng.normal(size=n)).table()["errors"][0]
-        for n in [100] * 100 + [20_000] * 10
+        for n in [300] * 100 + [20_000] * 10
     ]
-    assert used[:100].count("robust") <= 12
+    assert used[:100].count("robust") <= 8
     assert used[100:] == ["classical"] * 10
 
 

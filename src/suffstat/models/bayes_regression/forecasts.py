@@ -89,8 +89,9 @@ Scales = Callable[[Predictor, Block], Array] | None
 
 def _dof(solution: Solution, scales: Scales) -> Array:
     """Where there are none the scale is NaN, so any number will do."""
-    found = solution.error_dof if scales is line_scales else None
-    found = solution.dof if found is None else found
+    found = solution.dof
+    if scales is line_scales and solution.error_dof is not None:
+        found = solution.error_dof
     return np.where(found > 1e-9, found, 1.0)
 
 

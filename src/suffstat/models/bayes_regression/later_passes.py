@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from operator import add
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -105,52 +106,90 @@ def refined(
     return solution, cluster_meat(again, chosen, second) if again.clusters else None
 
 
-class _Meats:
-    """Summaries of whitened rows, weighted by e² (for HC1) and by (e / (1 − leverage))² (HC3)."""
+class _Meats(NamedTuple):
+    """Summaries of whitened rows, weighted by e² (for HC1) and by (e / (1 − leverage))² (HC3);
+    and for each group, Σ w a⁴ of the rows' pulls a on the intercept and on each number."""
 
-    def __init__(self, plain: DesignMoments, corrected: DesignMoments) -> None:
-        self.both = plain, corrected
+    plain: DesignMoments
+    corrected: DesignMoments
+    fourths: Array
 
-    def __add__(self, other: "_Meats") -> "_Meats":
-        return _Meats(*(mine + theirs for mine, theirs in zip(self.both, other.both, strict=True)))
+    def __add__(self, other: Any) -> "_Meats":
+        return _Meats(*map(add, self, other))
 
 
-def _meats(predictor: Predictor, units: Array, block: Block) -> _Meats:
-    """In `units` of each group's variance, so that no square of a square can overflow."""
-    whitened, residuals = predictor.whitened(block), predictor.fit(block)[1]
-    free = 1 - predictor.leverages(block, whitened)
-    plain = residuals**2 / units[block.groups]
-    corrected = plain / free**2
-    # A row that fixes its own fitted value has no residual to show, so it is taken as typical.
-    is_fixed = (free < 1e-7) & ~np.isnan(plain)
-    plain[is_fixed] = corrected[is_fixed] = 1.0
-    weights, zeros = 1.0 if block.rows.weights is None else block.rows.weights, np.zeros(len(free))
-    return _Meats(
-        *(
+class _Weighing:
+    """Gives the `_Meats` of a block, in `units` of each group's variance so that none overflows."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, solution = predictor, predictor.solution
+        self.units = np.where(solution.variance > 0, solution.variance, 1.0)
+        self.terms = np.r_[0, 1 + predictor.sparse : 1 + predictor.terms.size]
+        loadings = solution.loadings(predictor.terms.absorbs)[:, self.terms]
+        lengths = np.linalg.norm(loadings, axis=2, keepdims=True)
+        loadings /= np.where(lengths > 0, lengths, 1.0)  # So that Σ w a² is 1.
+        self._pulls = predictor.linear(loadings[..., 1:] @ solution.whitening)
+        self._even_pull = loadings[:, 0, 0] * np.sqrt(
+            group_shares(solution, predictor.terms.absorbs)
+        )
+
+    def _fourths(self, block: Block, weights: Array) -> Array:
+        pulls = self._pulls(block)
+        pulls[:, 0] += self._even_pull[block.groups]
+        if not weights.all():
+            pulls[weights == 0] = 0.0
+        fourths = np.square(np.square(pulls, out=pulls), out=pulls)
+        if (count := len(self.units)) == 1:
+            return (weights @ fourths)[None]
+        return np.column_stack([np.bincount(block.groups, weights * x, count) for x in fourths.T])
+
+    def __call__(self, block: Block) -> _Meats:
+        predictor = self._predictor
+        whitened, residuals = predictor.whitened(block), predictor.fit(block)[1]
+        free = 1 - predictor.leverages(block, whitened)
+        plain = residuals**2 / self.units[block.groups]
+        corrected = plain / free**2
+        # A row that fixes its own fitted value has no residual to show, so it is taken as typical.
+        is_fixed = (free < 1e-7) & ~np.isnan(plain)
+        plain[is_fixed] = corrected[is_fixed] = 1.0
+        weights = np.fmax(
+            (1.0 if block.rows.weights is None else block.rows.weights) + 0 * plain, 0.0
+        )
+        zeros = np.zeros(len(free))
+        first, second = (
             _summary(predictor, block, whitened, zeros, np.fmax(weights * x, 0.0))
             for x in (plain, corrected)
         )
-    )
+        return _Meats(first, second, self._fourths(block, weights * ~is_fixed))
 
 
 def robust(source: SampledSource, predictor: Predictor, sums: Sums) -> Solution:
-    """The solution with White's meat: HC1 for the standard errors, and HC3 for the intervals."""
-    solution, sparse = predictor.solution, predictor.sparse
-    units = np.where(solution.variance > 0, solution.variance, 1.0)
-    work = partial(
-        _over_blocks, predictor, partial(_meats, predictor, units), solution.relations.size
-    )
-    whitening = np.tile(np.eye(predictor.terms.size), (len(units), 1, 1))  # The numbers are white.
-    whitening[:, :sparse] = solution.whitening[:, :sparse]
-    shares, meats = group_shares(solution, predictor.terms.absorbs), []
-    for summary in source.again(work).both:
-        found = Sums.of(*_in_terms(predictor, summary), centred=True)
-        steps = np.add(*split_means(found.centres)[1:])[:, :-1]
+    """The solution with White's meat: HC1 for the standard errors, and HC3 for the intervals.
+
+    A term's interval has as many degrees of freedom as the rows that its variance rests on
+    (Satterthwaite): 1 / Σ a⁴ for a number, and for a level, the rows of the smaller one compared.
+    """
+    solution, sparse, weighing = predictor.solution, predictor.sparse, _Weighing(predictor)
+    found = source.again(partial(_over_blocks, predictor, weighing, solution.relations.size))
+    whitening = np.tile(np.eye(predictor.terms.size), (len(sums.rows), 1, 1))
+    whitening[:, :sparse] = solution.whitening[:, :sparse]  # The numbers are white already.
+    shares = group_shares(solution, predictor.terms.absorbs)
+
+    def meat(summary: DesignMoments) -> Array:
+        weighted = Sums.of(*_in_terms(predictor, summary), centred=True)
+        steps = np.add(*split_means(weighted.centres)[1:])[:, :-1]
         if sparse:
             steps[:, :sparse] -= np.add(*split_means(solution.centres)[1:])[:, :sparse]
-        meat = whitened_products(found.rows, steps, found.scatter[:, :-1, :-1], shares, whitening)
-        meats.append(meat * units[:, None, None])
+        scatter = weighted.scatter[:, :-1, :-1]
+        products = whitened_products(weighted.rows, steps, scatter, shares, whitening)
+        return products * weighing.units[:, None, None]
+
+    dof = predictor.terms.rows_behind() - 1
+    dof[:, weighing.terms] = 1 / np.maximum(found.fourths, 1e-300)
     factor = sums.rows / np.where(solution.dof > 1e-9, solution.dof, np.inf)
     return solution._replace(
-        errors=ROBUST, meat=meats[0] * factor[:, None, None], interval_meat=meats[1]
+        errors=ROBUST,
+        meat=meat(found.plain) * factor[:, None, None],
+        interval_meat=meat(found.corrected),
+        term_dof=np.minimum(np.maximum(dof, 1.0), solution.dof[:, None]),
     )

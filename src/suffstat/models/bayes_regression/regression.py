@@ -14,6 +14,7 @@ from suffstat.io.request import Request
 from suffstat.models.bayes_regression import later_passes, penalties, sandwich
 from suffstat.models.bayes_regression.regression_arguments import (
     in_declared_order,
+    is_readable_in_place,
     named_roles,
     warn_of_spoiled_numbers,
     without_factors,
@@ -147,7 +148,8 @@ class BayesRegression(RegressionScores):
     ) -> SampledSource:
         self._check_settings()
         request = Request("rows", without_factors(columns, roles, known), roles, known, mixed=True)
-        return SampledSource(data, request, taken_in)
+        converts = self.missing != "skip" or not is_readable_in_place(data)
+        return SampledSource(data, request._replace(converts=converts), taken_in)
 
     def _tidied(
         self, keyed: KeyedSummary[DesignMoments], source: SampledSource

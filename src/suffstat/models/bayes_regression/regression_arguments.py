@@ -10,9 +10,14 @@ from suffstat._types import Column, Data
 from suffstat.errors import ColumnChoiceWarning, InputError, NotFittedError, listing, warn
 from suffstat.keys.categories import plain
 from suffstat.keys.identity import identity
+from suffstat.keys.pandas_labels import is_pandas
 from suffstat.models.bayes_regression.regression_rows import ABSORB, CLUSTER, FACTORS
+from suffstat.runtime.arrays import KERNEL_TYPES
 from suffstat.summaries.design_moments import MOST_LEVELS, DesignMoments, Factor
 from suffstat.summaries.names import BY, CATEGORIES, TARGET, WEIGHTS, Names, Role, folded
+
+_NUMPY_TYPES = {kind.name.title().replace("Ui", "UI") for kind in KERNEL_TYPES}  # In Polars' words.
+_LABEL_TYPES = ("String", "Categorical", "Enum", "Date", "Datetime")
 
 
 def _vector(y: Column) -> Column:
@@ -62,6 +67,27 @@ def without_factors(columns: Column, roles: dict[Role, Column], known: Names) ->
         raise InputError(f"the target {target[0]!r} cannot also be among the columns")
     factors = set(map(folded, roles.get(FACTORS, known.roles.get(FACTORS, ()))))
     return [name for name in listed if folded(name) not in factors]
+
+
+def is_readable_in_place(data: Data) -> bool:
+    """Whether it is a long, narrow frame whose every column of numbers is a vector already."""
+    polars = sys.modules.get("polars")
+    is_polars = polars is not None and isinstance(data, polars.DataFrame)
+    if (
+        not (is_polars or (is_pandas(data) and data.ndim == 2))
+        or len(data) <= 1 << 16
+        or data.shape[1] > 64
+    ):
+        return False
+    if not is_polars:
+        return all(
+            x in KERNEL_TYPES or x.name in ("category", "str", "string") for x in data.dtypes
+        )
+    return all(
+        type(x.dtype).__name__ in _NUMPY_TYPES and x.n_chunks() == 1 and not x.has_nulls()
+        for x in data.get_columns()
+        if type(x.dtype).__name__ not in _LABEL_TYPES
+    )
 
 
 def _declared_order(data: Data, name: str) -> tuple[Any, ...]:

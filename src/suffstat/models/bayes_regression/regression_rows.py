@@ -10,15 +10,22 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.errors import CellError, InputError
 from suffstat.io.batch import Batch
+from suffstat.io.tables import Table
 from suffstat.keys.categories import MISSING, places, plain
 from suffstat.keys.codes import Codes
 from suffstat.models.core.observations import Observations
 from suffstat.runtime.compiling import frozen
-from suffstat.runtime.devices import device_of, to_host
+from suffstat.runtime.devices import device_of, is_foreign, to_host
 from suffstat.runtime.gaps import Gaps
 from suffstat.runtime.threads import slices
 from suffstat.summaries.design_moments import DesignMoments, Factor, check_levels
-from suffstat.summaries.kernels.design import Indicators, Joined, moments_of, with_indicators
+from suffstat.summaries.kernels.design import (
+    Indicators,
+    Joined,
+    SeparateColumns,
+    moments_of,
+    with_indicators,
+)
 from suffstat.summaries.kernels.level_means import Deviations, gather_means, split_means
 from suffstat.summaries.kernels.states import split_state
 from suffstat.summaries.moments import Moments
@@ -28,6 +35,17 @@ from suffstat.summaries.summary import Addend, Summary
 
 ABSORB, CLUSTER = Role("absorb", "keys"), Role("cluster", "keys")
 FACTORS = Role("factors", "categories")  # Those that were named so, whatever their type.
+
+
+def _values(batch: Batch) -> Any:
+    """A batch that has not converted its table gets that table's columns as they lie."""
+    if not isinstance(table := batch.values, Table):
+        return batch.values
+    try:
+        vectors = [table[batch.rows, j : j + 1][:, 0] for j in range(table.width)]
+    except CellError as error:
+        raise CellError(error.problem, error.row - batch.rows.start, error.column) from None
+    return SeparateColumns(vectors, batch.n_rows)
 
 
 class RegressionRows(NamedTuple):
@@ -49,7 +67,7 @@ class RegressionRows(NamedTuple):
             if keys[word].labels.width > 1:
                 raise InputError(f"{word} takes one column, not {keys[word].labels.width}")
         factors = {**roles.get(CATEGORIES, {}), **roles.get(FACTORS, {})}
-        return cls(batch.values, roles.get(TARGET), batch.weights, factors, keys)
+        return cls(_values(batch), roles.get(TARGET), batch.weights, factors, keys)
 
     @property
     def count_of_rows(self) -> int:
@@ -57,7 +75,7 @@ class RegressionRows(NamedTuple):
 
     def at(self, rows: slice | Array) -> RegressionRows:
         """Some of the rows, on the host."""
-        if type(self.values) is np.ndarray:
+        if not is_foreign(self.values):
             values = self.values[rows]
         elif isinstance(rows, slice):
             values = to_host(self.values[rows, ...])

@@ -71,6 +71,7 @@ class Solution(NamedTuple):
     cancelled: the largest factor by which a sum of squares fell, so the digits that were lost.
     meat: if the `errors` are not classical, the covariance of the scores of [1, u], whitened.
     interval_meat, error_dof: what intervals use in place of `meat` and `dof`.
+    term_dof: or those of each of [intercept, terms], where they differ.
     penalty: the strength that ridge chose.
     """
 
@@ -85,6 +86,7 @@ class Solution(NamedTuple):
     meat: Array | None = None
     interval_meat: Array | None = None
     error_dof: Array | None = None
+    term_dof: Array | None = None
     penalty: Array | None = None
     log_evidence: Array | None = None
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.distributions.student_t import StudentT
-from suffstat.models.bayes_regression.sandwich import ROBUST
 from suffstat.models.bayes_regression.solution import Solution
 from suffstat.models.bayes_regression.terms import Terms
 
@@ -27,8 +26,8 @@ def estimates(terms: Terms, solution: Solution, level: float) -> dict[str, Array
     """The columns of the table, each (groups, terms)."""
     mean, loadings = coefficients(terms, solution), solution.loadings(terms.absorbs)
     dof = (solution.dof if solution.error_dof is None else solution.error_dof)[:, None]
-    if solution.errors == ROBUST and terms.factors:  # A level's variance rests on its own rows.
-        dof = np.minimum(dof, np.maximum(terms.rows_behind()[:, terms.shown] - 1, 1.0))
+    if solution.term_dof is not None:
+        dof = solution.term_dof[:, terms.shown]
     blank = 0 * mean + np.where(dof > 1e-9, 0.0, np.nan)
     sd = scale = _errors(loadings, solution.variance, solution.meat)[:, terms.shown] + blank
     if solution.interval_meat is not None:

@@ -66,12 +66,12 @@ class Terms:
         return np.r_[[0] * self.has_intercept, 1 + self.order].astype(np.intp)
 
     def rows_behind(self) -> Array:
-        """For [intercept, terms] of each group, the rows of the smaller level that it compares."""
+        """For each group, and each level among [intercept, terms]: its rows or those of its base,
+        whichever are fewer. A level of one row does not count, as it shows no noise."""
         counts = np.where(self.level_counts > 1 + 1e-9, self.level_counts, np.inf)
         least = np.full((len(counts), 1 + self.size), np.inf)
         for span in map(slice, self.spans, self.spans[1:]):
-            columns = self.columns[span]
-            base = counts[:, span][:, columns == BASE].min(axis=1, initial=np.inf, keepdims=True)
-            least[:, :1] = np.minimum(least[:, :1], base)
-            least[:, 1 + columns[columns >= 0]] = np.minimum(counts[:, span][:, columns >= 0], base)
+            columns, own = self.columns[span], counts[:, span]
+            base = own[:, columns == BASE].min(axis=1, initial=np.inf, keepdims=True)
+            least[:, 1 + columns[columns >= 0]] = np.minimum(own[:, columns >= 0], base)
         return least

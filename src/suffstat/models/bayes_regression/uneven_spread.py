@@ -17,7 +17,6 @@ from suffstat.models.bayes_regression.regression_rows import RegressionRows
 from suffstat.runtime.compiling import summing_kernel
 from suffstat.runtime.threads import run_blas, slices
 
-FALSE_ALARMS = 0.15  # At most. In a small table a missed alarm costs more than a false one.
 _LEAST_GROUP = 40  # A group with so many rows in the sample is also looked at alone.
 _LEAST_WITNESSES = 100  # The sampled rows that a term needs, for the sample to speak for it.
 _OWN = 5  # The features before the pulls: 1, the size, the fitted value, its square, the leverage.
@@ -53,7 +52,11 @@ class _Features:
     """Of a sample, by stratum: 0 for the rows of all the small groups, and then each large one."""
 
     def __init__(self, predictor: Predictor, sample: RegressionRows, rows: Array) -> None:
-        self._predictor, self._located, n = predictor, predictor.locate(sample), sample.count_of_rows
+        self._predictor, self._located, n = (
+            predictor,
+            predictor.locate(sample),
+            sample.count_of_rows,
+        )
         self._seen, self._places = np.zeros(1, np.intp), np.zeros(n, np.intp)
         if len(rows) > 1:
             groups = np.maximum(self._located.groups.columns(slice(0, n))[0], 0)
@@ -112,7 +115,9 @@ def _level_scores(sizes: Array, columns: Array) -> list[Array]:
     centred, found = (sizes - sizes.mean()) / sizes.std(), []
     for levels in columns + 1:
         counts = np.bincount(levels)
-        spreads = np.where((counts > 2) & (counts < len(sizes)), counts * (1 - counts / len(sizes)), np.nan)
+        spreads = np.where(
+            (counts > 2) & (counts < len(sizes)), counts * (1 - counts / len(sizes)), np.nan
+        )
         found.append(np.bincount(levels, centred) / np.sqrt(spreads))
     return found
 
@@ -130,20 +135,27 @@ def look(
     sample: RegressionRows,
     is_whole: bool,
     rows: Array,
-    false_alarms: float = FALSE_ALARMS,
+    false_alarms: float | None = None,
 ) -> Spread:
-    """`rows` is the weight of each group, and `is_whole` says that the sample has them all."""
+    """`rows` is the weight of each group, and `is_whole` says that the sample has them all.
+
+    Unless given, the chance of a false alarm is higher in a small table, where the test is weak
+    and a missed alarm costs more than a false one.
+    """
     features = _Features(predictor, sample, rows)
     by_group, pooled = np.asarray(features.sums)[1:], np.sum(features.sums, axis=0)
     if (n := pooled[0, 0]) < 8:
         return Spread.EVEN
+    false_alarms = false_alarms or float(np.clip(12 / n, 0.02, 0.35))
     scores, columns = [_scores(pooled)], features.columns
     if len(columns):
         usable = features.sizes < np.inf
         scores += _level_scores(features.sizes[usable], columns := columns[:, usable])
     if _is_beyond_chance(np.concatenate(scores), n, false_alarms):
         return Spread.UNEVEN
-    if len(by_group) and _is_beyond_chance(_scores(by_group), by_group[:, 0, :1], false_alarms / 100):
+    if len(by_group) and _is_beyond_chance(
+        _scores(by_group), by_group[:, 0, :1], false_alarms / 10
+    ):
         return Spread.UNEVEN
     if is_whole:
         return Spread.EVEN
@@ -153,4 +165,6 @@ def look(
     levels = np.bincount(columns.ravel() + 1, minlength=terms.n_indicators + 1)[1:]
     bases = np.count_nonzero(columns < 0, axis=1)[not terms.centred :]
     witnesses = np.concatenate([squares**2 / fourths, levels, bases])
-    return Spread.UNKNOWN if is_unlike.any() or (witnesses < _LEAST_WITNESSES).any() else Spread.EVEN
+    return (
+        Spread.UNKNOWN if is_unlike.any() or (witnesses < _LEAST_WITNESSES).any() else Spread.EVEN
+    )

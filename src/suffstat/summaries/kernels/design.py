@@ -17,7 +17,7 @@ from suffstat.keys.codes import Codes
 from suffstat.linalg.centring import recentre
 from suffstat.linalg.tiles import TILE_ROWS, add_products, load_tile, new_tile
 from suffstat.runtime.compiling import frozen, kernel
-from suffstat.runtime.devices import device_of
+from suffstat.runtime.devices import device_of, is_foreign
 from suffstat.runtime.gaps import Gaps
 from suffstat.runtime.limits import check_room
 from suffstat.runtime.threads import run, slices
@@ -95,22 +95,44 @@ class Blocks:
         raise NotImplementedError
 
 
+class SeparateColumns(Blocks):
+    """A frame's columns, left where they lie."""
+
+    def __init__(self, vectors: Sequence[Array], n_rows: int) -> None:
+        self._vectors, self.shape = vectors, (n_rows, len(vectors))
+
+    def copy_into(self, out: Array, rows: slice | Array) -> Array:
+        for j, vector in enumerate(self._vectors):
+            out[:, j] = vector[rows]
+        return out
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        count = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
+        return frozen(self.copy_into(np.empty((count, self.shape[1]), order="F"), rows))
+
+
 class Joined(Blocks):
     """Indicators, values and a target, side by side."""
 
-    def __init__(
-        self, values: Array, target: Array, indicators: Indicators = _NO_INDICATORS
-    ) -> None:
+    def __init__(self, values: Any, target: Array, indicators: Indicators = _NO_INDICATORS) -> None:
         self.values, self.target, self.indicators = values, target, indicators
         self.shape = len(target), indicators.width + values.shape[1] + 1
 
     def __getitem__(self, rows: slice) -> Array:
         target = floats(self.target[rows])
-        if type(self.values) is not np.ndarray:
+        if is_foreign(self.values):
             with device_of(self.values) as on:
                 block = on.centred(self.values, rows, on.put(np.zeros(self.shape[1] - 1)))
                 return on.xp.concat([block, on.put(target[:, None])], axis=1)
         out = (np.zeros if self.indicators.width else np.empty)((len(target), self.shape[1]))
+        if (
+            isinstance(self.values, SeparateColumns)
+            and self.shape[1] <= 4
+            and not self.indicators.width
+        ):
+            out = out.reshape(self.shape[1], -1).T  # In column order, which is quicker to fill.
+            self.values.copy_into(out, rows)[:, -1] = target
+            return frozen(out)
         _join(self.indicators.columns(rows), frozen(self.values[rows]), target, out)
         return frozen(out)
 
@@ -146,7 +168,7 @@ def _clean_moments(values: Array, target: Array, state: Array) -> bool:
 
 def summed(function: Callable[[slice], T], n: int, width: int, size: int) -> T:
     """The sum of `function` over blocks of n rows of `width` cells. A result has `size` floats."""
-    step = max(CHUNK_CELLS // 2, 2 * size) // width + 256
+    step = max(CHUNK_CELLS, 2 * size) // width + 256
 
     def work(task: slice) -> T:
         return reduce(add, map(function, slices(task.stop, step, task.start)))
@@ -175,13 +197,13 @@ def moments_of(
     if not isinstance(rows, Joined) or rows.indicators.width:
         return summed(of_block, n, dim, size)
     values, target = rows.values, rows.target
-    if type(values) is not np.ndarray or dim > _WIDEST_TILE:  # Each block is threaded within.
-        cells = 1 << (21 if type(values) is np.ndarray else 24)
+    if is_foreign(values) or dim > _WIDEST_TILE:  # Each block is threaded within.
+        cells = 1 << (24 if is_foreign(values) else 21)
         return reduce(add, map(of_block, slices(n, max(cells // dim, 1024))))
     if weights is not None or dim == 1:
         return summed(of_block, n, dim, size)
 
-    tasks = chunks(n, max(2 * CHUNK_CELLS // dim, 4096), size)
+    tasks = chunks(n, max(CHUNK_CELLS // dim, 4096), size)
     states = np.zeros((len(tasks), 1, size))
 
     def work(index: int) -> None:

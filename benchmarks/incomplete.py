@@ -77,7 +77,9 @@ def word_counts(n, dim, words):
     return sparse.csr_array((np.ones(rows.size), (rows, columns.ravel())), shape=(n, dim))
 
 
-@incomplete("`PCA(20).fit_transform`, sparse, 20,000 × 100,000", 1.5, 20_000, 100_000, 100)
+@incomplete(
+    "`PCA(20).fit_transform`, sparse, 20,000 × 100,000", 1.5, 20_000, 100_000, 100, memory=112
+)
 @incomplete("`PCA(20).fit_transform`, sparse, 100,000 × 20,000", 1.5, 100_000, 20_000, 50)
 @incomplete("`PCA(20).fit_transform`, sparse, 300,000 × 500", 2, 300_000, 500, 15)
 def sparse_pca(n, dim, words):
@@ -89,7 +91,7 @@ def sparse_pca(n, dim, words):
     return Race(lambda: ss.PCA(20).fit_transform(rows), peers, partial(close, rtol=1e-7))
 
 
-@incomplete("`frechet_distance`, 1,024 columns", 2)
+@incomplete("`frechet_distance`, 1,024 columns", 2, memory=128)  # A summary takes 8 MB.
 def frechet():
     p, q = (ss.Gaussian().fit(correlated(3000, 1024, seed)) for seed in (0, 1))
 

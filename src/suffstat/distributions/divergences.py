@@ -64,6 +64,15 @@ def _squares(matrices: Array) -> Array:
     return np.einsum("...ij,...ij->...", matrices, matrices)
 
 
+def _singular_values(matrices: Array) -> Array:
+    """By the faster way where it keeps their digits, as it does unless some are very small."""
+    scale = np.abs(matrices).max() or 1.0
+    squares = np.linalg.eigvalsh((scaled := matrices / scale) @ scaled.mT)
+    if (squares[..., 0] > 1e-10 * squares[..., -1]).all():
+        return np.sqrt(squares) * scale
+    return np.linalg.svdvals(matrices)
+
+
 @quietly
 def kl_divergence(p: GaussianLike, q: GaussianLike) -> Array:
     """KL(p ‖ q) in nats: the mean of log p(x) − log q(x) over draws x from p.
@@ -102,7 +111,7 @@ def frechet_distance(p: GaussianLike, q: GaussianLike) -> Array:
     first, second = paired(p, q)
     roots, others = (np.nan_to_num(normal.factor.root) for normal in (first, second))
     cross, total = others.mT @ roots, first.var.sum(axis=-1) + second.var.sum(axis=-1)
-    spread = total - 2 * np.linalg.svdvals(cross).sum(axis=-1)
+    spread = total - 2 * _singular_values(cross).sum(axis=-1)
     if np.any(spread < 1e-5 * total):  # It has cancelled. Turn one root onto the other instead.
         left, _, right = np.linalg.svd(cross)
         spread = _squares(roots - others @ left @ right) + 0 * total  # NaN stays NaN.

@@ -21,16 +21,16 @@ def _largest(data: SparseCentred, wanted: int) -> Spectrum:
     from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
     size, rng = min(data.shape), np.random.default_rng(0)
-    first, second = (
-        (data.combine, data.times) if size < data.shape[1] else (data.times, data.combine)
-    )
+    total, of_rows = data.total, size < data.shape[1]
     values, vectors = np.empty(0), np.empty((0, size))
 
     def away(vector: Array) -> Array:
         return vector - vectors @ vector @ vectors if len(vectors) else vector
 
     def times(vector: Array) -> Array:
-        return away(second(first(away(vector.ravel())))) / data.total
+        vector = away(vector.ravel())
+        image = data.times(data.combine(vector)) if of_rows else data.scatter_times(vector)
+        return away(image) / total
 
     def search(count: int, tolerance: float) -> tuple[Array, Array]:
         start = times(rng.standard_normal(size))
@@ -52,7 +52,7 @@ def _largest(data: SparseCentred, wanted: int) -> Spectrum:
         values, vectors = np.r_[values, found[kept]], np.r_[vectors, rows[kept]]
         order = np.argsort(-values, kind="stable")
         values, vectors = values[order], vectors[order]
-    return Spectrum(values[:wanted] * data.total, vectors[:wanted])
+    return Spectrum(values[:wanted] * total, vectors[:wanted])
 
 
 def by_lanczos(data: SparseCentred, wanted: int) -> Spectrum:

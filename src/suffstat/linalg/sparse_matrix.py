@@ -78,6 +78,22 @@ def _combine(rows: Stored, coefficients: Array, dim: int) -> Array:
 
 
 @summing_kernel
+def _scatter_times(rows: Stored, weights: Array, vector: Array, shift: float) -> Array:
+    """Σ t x, and last Σ t, for t = w (x · vector − shift). Each row is read from memory once."""
+    cells, columns, starts = rows
+    out = np.zeros(len(vector) + 1)
+    for i in range(len(weights)):
+        span, total = range(np.uint64(starts[i]), np.uint64(starts[i + 1])), 0.0
+        for at in span:
+            total += cells[at] * vector[np.uint64(columns[at])]
+        total = (total - shift) * weights[i]
+        for at in span:
+            out[np.uint64(columns[at])] += total * cells[at]
+        out[len(vector)] += total
+    return out
+
+
+@summing_kernel
 def _add_products(rows: Stored, weights: Array, share: int, shares: int, out: Array) -> None:
     """Σ w x xᵀ, in the lower triangle of every `shares`-th row of `out`."""
     cells, columns, starts = rows
@@ -172,13 +188,15 @@ class SparseCentred:
         self._weights, self._roots = frozen(weights), np.sqrt(weights)
         self.origin, self.factors = np.zeros(dim), np.ones(dim)
         with np.errstate(all="ignore"):
-            for _ in range(MOST_PASSES):
+            for passes in range(1, MOST_PASSES + 1):
                 self._values = _shifted(values, self.origin)
-                self._parts = _blocks(self._values, min(values.nnz // max(_BLOCK_CELLS, dim), 8))
+                self._parts = _blocks(
+                    self._values, min(values.nnz // max(_BLOCK_CELLS, 8 * dim), 8)
+                )
                 self.remainder, self.squares = self._mean_and_squares()
                 far = self.weight * self.remainder**2 > _MOST_CANCELLED * self.squares
                 moved = self.origin + np.where(far, self.remainder, 0.0)
-                if (moved == self.origin).all() or _ == MOST_PASSES - 1:
+                if (moved == self.origin).all() or passes == MOST_PASSES:
                     break
                 self.origin = moved
             if not np.isfinite(self.squares + self.weight).all():
@@ -222,6 +240,13 @@ class SparseCentred:
         scaled, dim = coefficients * self._roots, self.shape[1]
         total = self._total(lambda stored, rows: _combine(stored, scaled[rows], dim))
         return (total - scaled.sum() * self.remainder) * self.factors
+
+    def scatter_times(self, vector: Array) -> Array:
+        """ZᵀZ vector."""
+        scaled = vector * self.factors
+        shift = float(scaled @ self.remainder)
+        total = self._total(lambda part, at: _scatter_times(part, self._weights[at], scaled, shift))
+        return (total[:-1] - total[-1] * self.remainder) * self.factors
 
     def scatter(self, out: Array) -> None:
         """Σ w (x − mean)(x − mean)ᵀ, into (d, d) zeros."""

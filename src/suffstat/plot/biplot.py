@@ -24,6 +24,7 @@ from suffstat.plot.canvas import (
     legend,
     shortened,
 )
+from suffstat.plot.fonts import add_fonts
 from suffstat.plot.inputs import request_for
 
 _PAIRED = [to_hex(colormaps["tab20"](at)) for at in range(20)]
@@ -74,6 +75,7 @@ def spread_labels(ax: Axes, labels: list[Annotation]) -> None:
     """Move each label the least way that keeps it inside the panel and off those before it."""
     figure = ax.get_figure(root=True)
     assert figure is not None
+    add_fonts(figure)  # Text is measured in the font that it will have.
     figure.draw_without_rendering()
     point, inside = figure.dpi / 72, ax.get_window_extent()
     moves = sorted(product(range(-60, 61, 10), range(-120, 121, 4)), key=lambda x: np.hypot(*x))

@@ -48,7 +48,8 @@ class DenseOrSparse(Vectors):
         if not is_sparse(batch.values):
             return super().summarise(batch)
         dim = batch.values.shape[1]
-        check_room(state_size(dim), f"the covariance of {dim:,} columns")
+        spared = "which fit spares if n_components is a small whole number"
+        check_room(state_size(dim), f"the covariance of {dim:,} columns, {spared},")
         data, state = centred_sparse(batch, batch.gaps, self._missing), np.zeros(state_size(dim))
         state[MISSING], state[WEIGHT] = data.skipped, data.weight
         origin, remainder, scatter = split_state(state, dim)

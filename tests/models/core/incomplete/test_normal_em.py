@@ -137,6 +137,17 @@ def test_every_source_gives_one_fit(way, held, monkeypatch, tmp_path):
     assert model.n == expected.n
 
 
+def test_on_a_dask_cluster():
+    from distributed import Client, LocalCluster
+
+    frame = pd.DataFrame(with_gaps(rows(60, 3), 0.1), columns=list("abc"))
+    expected, lazy = em().fit(frame), dd.from_pandas(frame, 2)
+    local = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with LocalCluster(n_workers=1, dashboard_address=None, **local) as cluster, Client(cluster):
+        same_fit(model := em().fit(lazy), expected)
+        close(model.impute(lazy).compute(), expected.impute(frame), 0, 1e-7)
+
+
 def test_many_blocks_and_any_number_of_threads(monkeypatch):
     data = with_gaps(rows(60_000, 6), 0.1)
     model = em().fit(data)
@@ -157,6 +168,7 @@ def test_weights_are_repeated_rows():
     weights[1] = np.nan
     model = em().fit(data, weights=weights)
     same_fit(model, em().fit(np.repeat(data, np.nan_to_num(weights).astype(int), axis=0)))
+    same_fit(em().fit(data, weights=weights / np.nansum(weights)), model)
     assert model.n_missing == 1 + (np.isnan(data).all(axis=1) & (weights > 0)).sum()
 
 

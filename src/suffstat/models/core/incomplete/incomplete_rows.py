@@ -16,7 +16,7 @@ from suffstat.io.passes import Source
 from suffstat.io.sources import is_dask
 from suffstat.keys.codes import Codes
 from suffstat.linalg.imputation import BLOCK_CELLS
-from suffstat.runtime.compiling import frozen
+from suffstat.runtime.compiling import frozen, kernel
 from suffstat.runtime.threads import run_blas, slices
 from suffstat.summaries.moments import Moments
 
@@ -47,13 +47,26 @@ class _Sums(tuple[Any, ...]):
         return _Sums(map(add, self, other))
 
 
+@kernel
+def _copy_usable(values: Array, weights: Array, fewest_gaps: int) -> tuple[Array, Array]:
+    """The rows that have weight, a value and so many gaps, and their positions."""
+    n, dim = values.shape
+    out, positions, count = np.empty((n, dim)), np.empty(n, np.int64), 0
+    for i in range(n):
+        gaps = 0
+        for j in range(dim):
+            out[count, j] = values[i, j]
+            gaps += np.isnan(values[i, j])
+        positions[count] = i
+        count += (fewest_gaps <= gaps) & (gaps < dim) & (weights[i] > 0)
+    return out[:count], positions[:count]
+
+
 def _usable(batch: Batch, groups: Array | None, fewest_gaps: int, rows: slice) -> Block:
-    values = np.asarray(batch.values[rows, :], dtype=np.float64)
+    values = frozen(np.asarray(batch.values[rows, :], dtype=np.float64))
     weights = np.ones(len(values)) if batch.weights is None else batch.weights[rows].astype(float)
-    block = Block(values, weights, np.zeros(len(values), int) if groups is None else groups[rows])
-    gaps = np.count_nonzero(np.isnan(values), axis=1)
-    kept = (fewest_gaps <= gaps) & (gaps < values.shape[1]) & (weights > 0)
-    return block if kept.all() else block.at(kept)
+    values, at = _copy_usable(values, weights, fewest_gaps)
+    return Block(values, weights[at], np.zeros_like(at) if groups is None else groups[rows][at])
 
 
 def _total(

@@ -19,7 +19,7 @@ from suffstat.linalg.cholesky import diagonal, outer
 from suffstat.linalg.imputation import THINNEST, Extras, fill, from_eigen
 from suffstat.models.core.incomplete.fixed_point import Settled, Step, settle, warn_unsettled
 from suffstat.models.core.incomplete.incomplete_rows import Block, IncompleteRows, column_moments
-from suffstat.runtime.compiling import frozen
+from suffstat.runtime.compiling import frozen, kernel
 from suffstat.runtime.threads import one_blas_thread
 from suffstat.special.log_gamma import LOG_2PI
 from suffstat.summaries.kernels.states import MISSING, split_state
@@ -80,13 +80,21 @@ class _Expected(NamedTuple):
     log_determinants: Array
 
 
+@kernel
+def _standardized(values: Array, groups: Array, origins: Array, factors: Array) -> Array:
+    out = np.empty(values.shape)
+    for i in range(len(values)):
+        origin, factor = origins[groups[i]], factors[groups[i]]
+        for j in range(values.shape[1]):
+            out[i, j] = (values[i, j] - origin[j]) * factor[j]
+    return out
+
+
 def _expect(normal: _Normal, block: Block) -> _Expected:
     block, groups = block._replace(groups=normal.places[block.groups]), len(normal.means)
     if groups < len(normal.places):
         block = block.at(block.groups >= 0)
-    each = block.groups if groups > 1 else 0
-    rows = np.subtract(block.values, normal.origins[each], order="C")
-    rows /= normal.scales[each]
+    rows = _standardized(block.values, block.groups, normal.origins, 1 / normal.scales)
     logs, spreads = np.zeros(len(rows)), np.zeros(normal.precisions.shape)
     extras = Extras(logs, spreads=spreads, weights=np.array(block.weights))
     fill(rows, normal.means, normal.precisions, block.groups, extras)
@@ -99,7 +107,7 @@ def _count_constraints(places: Array, involved: Array, planes: Array, block: Blo
     block = block.at(places[block.groups] >= 0)
     at = places[block.groups]
     tests = np.maximum(planes[at] - (np.isnan(block.values) & involved[at]).sum(axis=1), 0)
-    return [np.bincount(at, tests * np.minimum(block.weights, 1), minlength=len(planes))]
+    return [np.bincount(at, tests, minlength=len(planes))]
 
 
 class _Estimate(NamedTuple):
@@ -128,6 +136,8 @@ class NormalEM:
         self.counts = columns.n.reshape(groups, dim)  # Of each column's values.
         self.together = survey.together + whole.n[:, None, None]
         self._origins, squares = columns.origin.reshape(-1, dim), columns.scatter.reshape(-1, dim)
+        # The weight of one row, which is less than 1 if the weights are shares.
+        self._row = np.minimum(np.where(survey.rows, survey.weight, 1) / survey.rows.clip(1), 1.0)
         self._varies, self._prior_rows = squares > 0, np.zeros(groups)
         self._scales = np.sqrt(
             np.divide(squares, self.counts, np.ones_like(squares), where=squares > 0)
@@ -138,7 +148,7 @@ class NormalEM:
         most = self.counts.max(axis=1, keepdims=True)
         apart = (self.together <= 1e-12 * most[:, None]) & outer(self._varies)
         # With no more values than coefficients, the other columns predict a column exactly.
-        few = self.counts <= self._varies.sum(axis=1, keepdims=True)
+        few = self.counts <= (self._varies.sum(axis=1) * self._row)[:, None]
         has_gaps = self.counts < (self._complete.n + self.survey.weight)[:, None] * (1 - 1e-12)
         return self.counts == 0, apart, few & has_gaps
 
@@ -153,8 +163,9 @@ class NormalEM:
             )
         for j in np.flatnonzero(few & bool(advice)):
             raise InputError(
-                f"column {names[j]!r} has {self.counts[0, j]:.6g} values, too few to show its "
-                f"covariance with {len(names) - 1:,} other columns; leave it out, or {advice}"
+                f"column {names[j]!r} has {self.counts[0, j] / self._row[0]:.0f} values, too few "
+                f"to show its covariance with {len(names) - 1:,} other columns; "
+                f"leave it out, or {advice}"
             )
 
     def _places(self, which: Array) -> Array:
@@ -164,7 +175,11 @@ class NormalEM:
 
     def _expected(self, points: Array, which: Array) -> _Estimate:
         """One pass. A point is a mean and the logarithm of a covariance, so every one is valid."""
-        dim, varies, prior = self._complete.dim, self._varies[which], self._prior_rows[which]
+        dim, varies, prior = (
+            self._complete.dim,
+            self._varies[which],
+            (self._prior_rows * self._row)[which],
+        )
         origins, scales, both = self._origins[which], self._scales[which], outer(varies)
         logs, vectors = np.linalg.eigh(points[:, dim:].reshape(-1, dim, dim) * both)
         logs, means = np.maximum(logs, np.log(THINNEST)), points[:, :dim] * varies
@@ -190,7 +205,7 @@ class NormalEM:
     def _step(self, chosen: Array, points: Array, rows: Array) -> Step:
         n, mean, _, values, vectors, likelihood, rounding = self._expected(points, chosen[rows])
         logarithm = from_eigen(np.log(np.maximum(values, THINNEST)), vectors)
-        image = np.c_[mean, logarithm.reshape(len(n), -1)]
+        image = np.hstack([mean, logarithm.reshape(len(n), -1)])
         slack = n * rounding + 16 * _EPSILON * np.abs(likelihood)
         return Step(image, likelihood, slack, _TOLERANCE + 4 * rounding)
 
@@ -205,7 +220,8 @@ class NormalEM:
         With few complete rows, some plane passes through them all, and the likelihood grows without
         bound toward it. A real relation, such as a total, is met by more cells than it could fit.
         """
-        at_risk = self._complete.n[chosen] <= self._varies[chosen].sum(axis=1)
+        complete = (self._complete.n / self._row)[chosen]
+        at_risk = complete <= self._varies[chosen].sum(axis=1)
         is_thin = found.values < _COLLAPSED
         collapsed, planes = at_risk & (settled.moves > 0), is_thin.sum(axis=1)
         if (doubtful := at_risk & (planes > 0)).any():
@@ -213,7 +229,7 @@ class NormalEM:
             counting = partial(_count_constraints, self._places(chosen), involved, planes)
             (met,) = self._rows.total(counting, involved.size)
             free = planes * (involved.sum(axis=1) - planes + 1)
-            collapsed |= doubtful & (met + planes * self._complete.n[chosen] <= 2 * free)
+            collapsed |= doubtful & (met + planes * complete <= 2 * free)
         return collapsed
 
     def run(self, names: list[Name], advice: str | None) -> tuple[Moments, list[float]]:

@@ -235,8 +235,9 @@ def test_within_compares_each_segment_with_its_own_control(by):
 def test_the_command_has_a_sentence_for_each_segment(run, tmp_path):
     SEGMENTS.write_csv(path := tmp_path / "s.csv")
     options = "--column paid --trials 1000 --by place --by arm --within place --control old"
-    status, out, _ = run("fit", "bernoulli", path, *options.split())
+    status, out, _ = run("fit", "bernoulli", path, *options.split(), "--plot", tmp_path / "p.png")
     assert status == 0
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
     assert "town: new is most likely the best" in out
     assert "sea: there is nothing to compare." in out
 
@@ -255,3 +256,14 @@ def test_the_printed_table_fits_and_has_no_idle_digits(run, tmp_path, monkeypatc
     for cell in (" 17294 ", ">99.99%", "+0.058 (+0.052 to +0.064)", "+111% (+96% to +128%)"):
         assert cell in "\n".join(table)
     assert not re.search(r"[1-9]\d{5}", out)
+
+
+def test_counts_are_whole_and_an_estimated_prior_is_short(run, tmp_path):
+    counts = [900, 1900, 950, 1200, 1400]
+    ss.BayesBernoulli("empirical").fit(counts, trials=17294, by=list("abcde")).save(tmp_path / "m")
+    for command in ("compare", "show"):
+        _, out, err = run(command, tmp_path / "m", "--format", "csv")
+        assert out.splitlines()[1].startswith("a,17294,")
+        assert re.search(r"prior is Beta\(alpha=[\d.]{2,7}, beta=[\d.]{2,7}\)", err)
+    ss.BayesBernoulli().fit([1, 0], weights=[2.5, 3], by=["a", "b"]).save(tmp_path / "m")
+    assert "a,2.5," in run("compare", tmp_path / "m", "--format", "csv")[1]

@@ -19,7 +19,7 @@ _MOST_SENTENCES = 20
 
 
 def _name(row: Finding, columns: Iterable[int]) -> str:
-    return printable(" ".join(row.labels[j] for j in columns))
+    return printable(" / ".join(row.labels[j] for j in columns))
 
 
 def _by_key(rows: list[Finding], columns: Sequence[int]) -> dict[tuple[Any, ...], list[Finding]]:

@@ -18,6 +18,8 @@ from suffstat.runtime.limits import EXACT_INTEGERS, TOO_LONG
 if TYPE_CHECKING:
     import polars as pl
 
+_VIEWED_TYPES = {*KERNEL_TYPES, np.dtype(bool)}
+
 
 def _has_long_integers(series: Any) -> bool:
     """A series of integers with a null comes as floats, already rounded."""
@@ -74,7 +76,7 @@ class ArrayTable(Table):
 
     @property
     def copies(self) -> bool:
-        return type(self._data) is not np.ndarray or self._data.dtype not in KERNEL_TYPES
+        return type(self._data) is not np.ndarray or self._data.dtype not in _VIEWED_TYPES
 
     def __getitem__(self, block: tuple[slice, slice]) -> Array:
         try:

@@ -156,10 +156,15 @@ def _totals(monitor: "ss.Monitor") -> list[int]:
     return [int(x.sum()) for x in (monitor.n, monitor.n_skipped, monitor.n_missing)]
 
 
-def _tell_of_rows(before: list[int], after: list[int], unscored: int) -> None:
+def _tell_of_rows(before: list[int], after: list[int], scored: Any) -> None:
+    from suffstat.decide.monitoring.incidents import score_column
+    from suffstat.decide.monitoring.status import TOO_EARLY
+
     new, skipped, missing = (b - a for a, b in zip(before, after, strict=True))
     remarks = {
-        "too early in their series to score": unscored - missing,
+        "too early in their series to score": int(
+            (score_column(scored, "note") == TOO_EARLY).sum()
+        ),
         "skipped as already seen, or late": skipped,
         "with no time or no value": missing,
     }
@@ -227,8 +232,7 @@ def watch(
         if not sum(after):
             tell("there are no rows yet, so no monitor was started")
             return 0
-        unscored = scored.to_series(-2).null_count() - (after[1] - before[1]) * bool(rows or plot)
-        _tell_of_rows(before, after, unscored)
+        _tell_of_rows(before, after, scored)
         incidents = monitor.incidents(scored, below, alerts.side, **names)
         draw = partial(monitor.plot, scored, below=below, side=alerts.side, **names)
         pictures = {plot: rendered(plot, draw)} if plot else {}

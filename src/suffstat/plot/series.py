@@ -60,7 +60,9 @@ def _draw(ax: Axes, rows: WatchedRows, own: slice, is_alarm: Array) -> list[Any]
     )
     low, high = values.min(), values.max()
     if np.isfinite(lower).any():  # A young series' band is so wide that it would flatten the rest.
-        low, high = min(low, np.nanquantile(lower, 0.25)), max(high, np.nanquantile(upper, 0.75))
+        room = np.nanmedian(upper - lower) / 2
+        low = min(low, max(np.nanmin(lower), low - room))
+        high = max(high, min(np.nanmax(upper), high + room))
     if margin := 0.06 * (high - low):
         ax.set_ylim(low - margin, high + margin)
     band = ax.fill_between(x, lower, upper, color=BLUE, alpha=0.25, linewidth=0)

@@ -257,6 +257,12 @@ def test_lengths_of_time(length):
         (lambda: ss.Monitor().watch([1e200], time=[1]), "too large"),
         (lambda: ss.Monitor().watch([1], time=[1], trials=2), "BayesBernoulli"),
         (lambda: ss.Monitor(ss.BayesBernoulli()).watch([3], time=[1], trials=2), "impossible"),
+        (
+            lambda: (
+                ss.Monitor(ss.BayesPoisson()).fit([3], time=[1], exposure=2).watch([3], time=[2])
+            ),
+            "pass exposure=",
+        ),
         (lambda: ss.Monitor(half_life="7d").watch([1.0], time=[1]), "plain numbers"),
         (lambda: watched(hosts(2), half_life=7), "no unit"),
         (lambda: watched(hosts(2))[0].watch([1.0], time=[START]), "has 1 key"),

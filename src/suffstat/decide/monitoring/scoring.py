@@ -75,7 +75,8 @@ SERIES = np.dtype(
     align=True,
 )
 _SIZE = SERIES.itemsize
-_BUSY_BYTES = SERIES.fields["pending"][1] + 128  # type: ignore[index]
+# Most rows touch a series only this far: to the first bins of its second histogram.
+_BUSY_BYTES = SERIES.fields["beyond"][1] + 6 * error_record.BINS  # type: ignore[index]
 
 
 class Rules(NamedTuple):
@@ -111,7 +112,7 @@ def _start(series: np.void, family: int) -> None:
         values[j] = abs(values[j] - series["origin"])
     most, mean = 4 * _ranked(values, OPENING // 2) or _ranked(values, OPENING - 2), 0.0
     for j in range(OPENING):
-        mean += min(values[j], most) / OPENING
+        mean, values[j] = mean + min(values[j], most) / OPENING, 0
     series["unit"] = mean or abs(series["origin"]) or 1.0
     series["scale"] = series["recent_scale"] = 1.0 if mean > 0 or family != NORMAL else 0.0
     series["distance"][0] = 1.0 if mean > 0 else 0.0

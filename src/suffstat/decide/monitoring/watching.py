@@ -13,6 +13,7 @@ from suffstat.decide.monitoring.readings import Reader, Readings, RowVectors
 from suffstat.decide.monitoring.scoring import OPENING, Rules, score_rows
 from suffstat.decide.monitoring.series_store import SeriesStore
 from suffstat.decide.monitoring.settings import Knowledge, MonitorSettings
+from suffstat.errors import InputError
 from suffstat.io.sources import can_reread, is_dask
 from suffstat.runtime.compiling import frozen
 from suffstat.runtime.threads import run, thread_count
@@ -101,6 +102,16 @@ class Watch:
             raise OutOfOrderError
         find_repeats(series, values[usable], totals[usable], store.ledger, self._progress)
 
+    def _check_totals(self, store: SeriesStore, met: Array, vectors: RowVectors) -> None:
+        """Totals that were passed as numbers are not remembered, and must not silently become 1."""
+        role = self._settings.model.observations.totals
+        if (
+            role
+            and not len(vectors.totals)
+            and np.setdiff1d(store.series["total"][met], [0, 1]).size
+        ):
+            raise InputError(f"the earlier rows had {role.word}; pass {role.word}= for these too")
+
     def _learn(self, parts: Sequence[Readings]) -> list[Scored]:
         """The parts together, sorted by time if they need to be."""
         series, met = self._place(parts[0])
@@ -113,6 +124,7 @@ class Watch:
         store, progress, order = self._store, self._progress, None
         assert store is not None
         self.known = self._settings.knowing(self.known, store, parts[-1], vectors.times)
+        self._check_totals(store, met, vectors)
         before = progress[met]
         if (at_boundary := survey(series, vectors.times, progress)) < 0:
             progress[met], order = before, np.argsort(vectors.times, kind="stable")

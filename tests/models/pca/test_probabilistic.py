@@ -89,6 +89,12 @@ def test_a_search_finds_the_number_of_factors(missing, n, dim):
     assert search.fit(data).best_params_ == {"n_components": 3}
 
 
+@pytest.mark.parametrize("share", [0.3, 0.5])
+def test_mle_does_not_take_filled_gaps_for_evidence(share, tmp_path):
+    ss.PCA("mle", missing="em").fit(with_gaps(factor_rows(1000, 20), share)).save(tmp_path / "m")
+    assert ss.load(tmp_path / "m").n_components_ == 3
+
+
 def test_with_gaps_the_axes_are_those_of_the_likeliest_covariance():
     data = with_gaps(factor_rows(300, 6))
     model, full = ss.PCA(2, missing="em").fit(data), ss.Gaussian(missing="em").fit(data)

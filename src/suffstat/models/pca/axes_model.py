@@ -46,6 +46,7 @@ class FoundAxes(NamedTuple):
     components: Array | None = None
     mean: Array | None = None
     log_likelihoods: tuple[float, ...] | None = None
+    worth: float | None = None  # After EM, the rows that a covariance typically rests on.
 
 
 class AxesModel(EMModel, Transformer[Moments]):
@@ -61,7 +62,7 @@ class AxesModel(EMModel, Transformer[Moments]):
         return DenseOrSparse(self.missing)
 
     def _to_learn(self, columns: Column, roles: dict[Role, Column]) -> Request:
-        return super()._to_learn(columns, roles)._replace(sparse=True)
+        return Request("rows", columns, roles, on_host=self.missing == "em", sparse=True)
 
     def _wanted(self, dim: int) -> Wanted:
         wanted = self.n_components
@@ -135,7 +136,10 @@ class AxesModel(EMModel, Transformer[Moments]):
         wanted = self._wanted(dim := keyed.summary.dim)
         suits_full = dim <= _WIDEST_FULL_EM and em.together.min() >= 2 * dim
         if suits_full or again is None or not isinstance(wanted, int) or wanted == dim:
-            return self._completed(keyed, em, f"else {_A_COUNT}")
+            state = self._completed(keyed, em, f"else {_A_COUNT}")
+            pairs = em.together[0][np.triu_indices(dim, 1)]
+            worth = float(1 / np.mean(1 / pairs[pairs > 0])) if pairs.any() else None
+            return state.having(state.parameters._replace(worth=worth))
         empty = int(keyed.summary.n_missing - em.survey.rows[0])
         over = IncompleteRows.with_complete(again).total
         return self._state_of_low_rank(over, dim, empty, keyed.names)
@@ -201,7 +205,8 @@ class AxesModel(EMModel, Transformer[Moments]):
             if data.scatter.any():
                 raise UndefinedError(learning.FREQUENCIES)
             raise UndefinedError("one row (1 sample) is too few for PCA; add more with partial_fit")
-        return axes.of_summary(data, self._wanted(data.dim), self.standardize)
+        wanted = self._wanted(data.dim)
+        return axes.of_summary(data, wanted, self.standardize, worth=self._found.worth)
 
     @result
     def _axes(self) -> Axes:

@@ -25,7 +25,6 @@ def check_rows(n: float, dim: int) -> None:
 def likeliest_count(variances: Array, n: float) -> int:
     """From 1 to d − 1, given all d `variances` of n rows, largest first."""
     dim, rank = len(variances), int(np.count_nonzero(variances))
-    check_rows(n, dim)
     if rank < dim or dim == 1:  # With nothing left over, the likelihood has no bound.
         return max(rank, 1)
     values = variances / variances[0]

@@ -31,7 +31,6 @@ from suffstat.models.pca.sparse_rows import mapped
 from suffstat.runtime.gaps import refuse_infinite
 from suffstat.runtime.limits import check_room
 from suffstat.runtime.threads import slices
-from suffstat.summaries.names import WEIGHTS
 
 if TYPE_CHECKING:
     import polars as pl
@@ -81,10 +80,6 @@ class PCA(AxesModel):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-    @result
-    def _plain_request(self) -> Request:
-        return Request("rows", known=self.names.without(WEIGHTS), sparse=True)
 
     @result
     def _score_sd(self) -> Array:

@@ -63,12 +63,16 @@ def of_summary(
     standardize: bool,
     rows: int | None = None,
     again: Source | None = None,
+    worth: float | None = None,
 ) -> Axes:
-    """`rows` is how many rows the summary holds, if that is known. `again` has the rows."""
+    """`rows` is how many rows the summary holds, if that is known. `again` has the rows.
+
+    `worth` is how many complete rows would say as much, if EM has filled gaps in these.
+    """
     if wanted == "mle":
         check_rows(float(data.n), data.dim)
         every = of_summary(data, data.dim, standardize, rows, again)
-        kept = slice(likeliest_count(every.variances, float(data.n)))
+        kept = slice(likeliest_count(every.variances, worth or float(data.n)))
         return every._replace(components=every.components[kept], variances=every.variances[kept])
     scale = _scale(np.diag(data.scatter), float(data.n), standardize)
     scatter = data.scatter / scale / scale[:, None] if standardize else data.scatter

@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import Self, Unpack
+from typing import Self
 
 import numpy as np
 
-from suffstat._types import Array, Column
+from suffstat._types import Array
 from suffstat.errors import InputError, UndefinedError
 from suffstat.io.batch import Batch
 from suffstat.io.passes import Source
@@ -18,11 +18,11 @@ from suffstat.models.core.estimator import Estimator
 from suffstat.models.core.filling import Filling
 from suffstat.models.core.incomplete.incomplete_rows import IncompleteRows
 from suffstat.models.core.incomplete.normal_em import NormalEM
-from suffstat.models.core.model import Model, Totals
-from suffstat.models.core.state import BLANK, State
+from suffstat.models.core.model import Model
+from suffstat.models.core.state import BLANK, State, result
 from suffstat.summaries.keyed import KeyedSummary
 from suffstat.summaries.moments import Moments
-from suffstat.summaries.names import Name
+from suffstat.summaries.names import WEIGHTS, Name
 from suffstat.summaries.summary import Summary
 
 
@@ -126,9 +126,6 @@ class EMModel(Estimator[Moments], Filling):
             part._state = part._state.having(self.parameters_type(log_likelihoods=()))
         return part
 
-    def request(
-        self, columns: Column = None, by: Column = None, **totals: Unpack[Totals]
-    ) -> Request:
-        """How it reads new rows: by `columns` and `by`, or as it remembers. It has no `totals`."""
-        request = super().request(columns, by, **totals)
-        return request._replace(on_host=True) if self.missing == "em" else request
+    @result
+    def _plain_request(self) -> Request:
+        return self._to_learn(None, {})._replace(known=self.names.without(WEIGHTS))

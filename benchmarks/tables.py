@@ -2,7 +2,6 @@
 
 import tempfile
 from functools import lru_cache, partial
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -85,10 +84,14 @@ for words, target, *sizes in [
 def text_keys_to_posterior():
     """Our groups are then in order of their keys. The peers are spared the sort."""
     frame = readings(12_000_000, 700_000, as_text)
+
+    def check(posterior, peer):  # A group of one row has no posterior.
+        close(posterior.mean, peer.sort("key").select(pl.when(pl.col("n") > 1).then("mean"))[:, 0])
+
     return Race(
         lambda: ss.BayesNormal().fit(frame, by="key").posterior,
         group_race(frame).peers,
-        lambda posterior, peer: close(posterior.count, peer.sort("key")["n"]),
+        check,
     )
 
 
@@ -173,19 +176,3 @@ def large_rates(rate):
 
     peers = {"itself at a rate of 1": fresh_table(low)}
     return Race(fresh_table(high), peers, check, in_means=False)
-
-
-@tables("260 MB of CSV, 10,000 text keys, to `table()`", 0.8, memory=600)
-def csv_to_table():
-    path = Path(FOLDER.name) / "readings.csv"
-    readings(8_500_000, 10_000, as_text).write_csv(path)
-    peers = {
-        "Polars": lambda: aggregated(pl.scan_csv(path)),
-        "DuckDB": lambda: duckdb.sql(QUERY.format(f"'{path}'")).to_arrow_table(),
-    }
-
-    def check(table, peer):
-        close(table["mean"], peer.sort("key")["mean"])
-        close(table["sd"] ** 2, peer.sort("key")["var"])
-
-    return Race(lambda: ss.BayesNormal().fit(path, by="key").table(), peers, check, in_means=False)

@@ -50,3 +50,15 @@ def test_counts_that_each_have_their_own_total(shape):
             x = RNG.binomial(sizes, 0.3)
             expected = in_parts(lambda n, k: one.over(n).log_pdf(k), sizes, x)  # noqa: B023
             close(one.over(sizes).log_pdf(x), expected, 1e-12, 1e-12)
+
+
+def test_a_quantile_is_the_first_count_whose_exact_area_reaches_it():
+    shape, mean = 10 ** RNG.uniform(1, 8, (2, 4000))
+    counts = ss.NegativeBinomial(shape=shape, mean=mean)
+    for q in (RNG.uniform(0.4, 0.5, 4000), 10 ** RNG.uniform(-200, -1, 4000)):
+        k = counts.quantile(q)
+        assert ((counts.cdf(k - 1) < q) & (q <= counts.cdf(k))).all()
+        on_a_step = np.minimum(counts.cdf(k), 0.5)
+        assert (counts.quantile(on_a_step) == k).all()
+    end = counts.interval(1 - 2**-20)[1]
+    assert ((counts.sf(end) <= 2**-21) & (counts.sf(end - 1) > 2**-21)).all()

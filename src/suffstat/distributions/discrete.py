@@ -111,6 +111,10 @@ class Discrete(Scalar):
         area = self._area(np.where(inside, np.floor(x), 0.0), upper)
         return np.where(inside, area, np.where(np.isnan(x + self.mean), np.nan, (x < 0) == upper))
 
+    def _side_beside(self, k: Array, upper: bool, limit: Array) -> Array:
+        """`_side` at whole numbers, or any value that compares with `limit` as it does."""
+        return self._side(k, upper)
+
     def _cdf(self, x: Array) -> Array:
         return self._side(x, upper=False)
 
@@ -147,15 +151,13 @@ class Discrete(Scalar):
         )
         below, above = _both_sides(area.ravel(), upper)
 
-        def side(formula: Callable[[Discrete, Array], Array], cases: Array, k: Array) -> Array:
-            return formula(flat[cases], k) if self.batch_shape else self._map(formula, k)
-
         def reached(cases: Array, k: Array) -> Array:
             """By the smaller tail, with room for rounding where the cdf is exactly the area."""
             yes, low = np.empty(len(k), dtype=bool), below[cases] <= 0.5
             left, right = cases[low], cases[~low]
-            yes[low] = side(Discrete._cdf, left, k[low]) >= below[left] * (1 - _ROUNDING)
-            yes[~low] = side(Discrete._sf, right, k[~low]) <= above[right] * (1 + _ROUNDING)
+            least, most = below[left] * (1 - _ROUNDING), above[right] * (1 + _ROUNDING)
+            yes[low] = flat[left]._side_beside(k[low], False, least) >= least
+            yes[~low] = flat[right]._side_beside(k[~low], True, most) <= most
             return yes
 
         z = np.where(below <= 0.5, special.ndtri(below), -special.ndtri(above))

@@ -272,6 +272,9 @@ class Scalar(Distribution):
     def interval(self, level: ArrayLike = 0.95) -> tuple[Array, Array]:
         """(lower, upper), holding `level` of the probability, with equal tails."""
         tail = np.asarray((1 - checked(level, "level", "strictly between 0 and 1")) / 2)
+        return self._ends(tail)
+
+    def _ends(self, tail: Array) -> tuple[Array, Array]:
         return self._quantiles(tail, upper=False), self._quantiles(tail, upper=True)
 
 

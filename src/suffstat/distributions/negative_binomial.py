@@ -9,7 +9,7 @@ from suffstat._types import Array
 from suffstat.distributions.discrete import Discrete
 from suffstat.errors import UndefinedError
 from suffstat.runtime.arguments import checked, positive
-from suffstat.special.beta_tails import beta_area
+from suffstat.special.beta_tails import beta_area, beta_area_beside
 from suffstat.special.log_gamma import deviance, log_growth, log_peak, log_peak_of_counts, log_ways
 
 
@@ -61,9 +61,15 @@ class NegativeBinomial(Discrete):
             return log_peak_of_counts(k) + self._log_mass_below_peak(k)
         return ways - self.shape * np.log1p(odds) - k * np.log1p(1 / odds)
 
-    def _area(self, k: Array, upper: bool) -> Array:
+    def _as_beta(self, k: Array) -> tuple[Array, Array, Array, Array]:
         total = self.shape + self.mean
-        return beta_area(self.shape, k + 1, self.shape / total, self.mean / total, upper)
+        return self.shape, k + 1, self.shape / total, self.mean / total
+
+    def _area(self, k: Array, upper: bool) -> Array:
+        return beta_area(*self._as_beta(k), upper)
+
+    def _side_beside(self, k: Array, upper: bool, limit: Array) -> Array:
+        return beta_area_beside(*self._as_beta(k), upper, limit)
 
     def _counts(self, generator: np.random.Generator, shape: tuple[int, ...]) -> Array:
         rates = generator.standard_gamma(self.shape, shape) * (self.mean / self.shape)

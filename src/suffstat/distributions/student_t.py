@@ -86,6 +86,12 @@ class StudentT(Scalar):
         step = self.scale * once_each(t_point, self.dof, area=area)
         return self.loc - step if upper else self.loc + step
 
+    @quietly
+    def _ends(self, tail: Array) -> tuple[Array, Array]:
+        """The two are equally far from the centre."""
+        half = self._map(lambda t, area: once_each(t_point, t.dof, area=area) * t.scale, tail)
+        return self.loc + half, self.loc - half
+
     def _draw(self, generator: np.random.Generator, out: Array) -> None:
         root = generator.standard_gamma(self.dof / 2, out.shape)
         fill_normal(generator, out)

@@ -15,8 +15,6 @@ from suffstat.runtime.compiling import frozen
 if TYPE_CHECKING:
     import polars as pl
 
-__all__ = ["are_several", "key_arrays", "key_table", "relabelled"]
-
 
 def key_arrays(by: Any) -> dict[str, Array | pl.Series]:
     """The keys that were passed as data, by name."""

@@ -1,5 +1,7 @@
 """Tail areas of the Beta and beta-binomial distributions, at any size."""
 
+from functools import partial
+
 import numpy as np
 from scipy import special
 
@@ -9,6 +11,7 @@ from suffstat.special.bisection import least_float
 from suffstat.special.log_gamma import beta_drop, log_odds_density, patched
 
 _LARGE = 1e9  # With both parameters above this, SciPy is slow and at times wrong.
+_ROUGH = 30.0
 _MOST_SUMMED = 20_000
 _GRID = np.linspace(0, 1, 513)
 
@@ -35,6 +38,14 @@ def beta_area(a: Array | float, b: Array | float, x: Array, y: Array, upper: boo
     special.betainc(a, b, x, out=area, where=~large & ~rounded)
     special.betaincc(b, a, y, out=area, where=~large & rounded)
     return patched(area[()], large, _saddlepoint, a, b, x, y, False)
+
+
+def beta_area_beside(a: Array, b: Array, x: Array, y: Array, upper: bool, limit: Array) -> Array:
+    """For vectors: `beta_area`, or a quicker value that lies on the same side of `limit`."""
+    least = np.minimum(a, b)
+    rough = patched(np.full(len(a), np.nan), least > _ROUGH, _saddlepoint, a, b, x, y, upper)
+    is_clear = np.abs(rough - limit) > limit * (1 / least + 1e-9)  # Several times its error.
+    return patched(rough, ~is_clear, partial(beta_area, upper=upper), a, b, x, y)
 
 
 def beta_point(a: Array, b: Array, area: Array, upper: bool = False) -> Array:

@@ -87,7 +87,8 @@ class Events(Summary):
         state = np.zeros((groups, _SPREAD + SPREAD_SIZE))
         total = state[:, :_SPREAD]
         for summary, places, fade in addends:
-            rows, touched = summary._state.reshape(-1, state.shape[1]), np.unique(places)
+            rows = summary._state.reshape(-1, state.shape[1])
+            touched = _distinct(places)
             add_spreads(state[:, _SPREAD:], places, rows[:, _SPREAD:], fade)
             total[touched, WEIGHT:] *= fade
             old, new = total[touched], rows[:, :_SPREAD]
@@ -100,6 +101,12 @@ class Events(Summary):
     def __repr__(self) -> str:
         totals = f"events={np.sum(self.events):.15g}, exposure={np.sum(self.exposure):.15g}"
         return f"Events({self._heading()}, {totals})"
+
+
+def _distinct(places: Array) -> Array:
+    """`np.unique` hashes, which takes many times as long."""
+    ordered = np.sort(places)
+    return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
 def _rates(sums: Array) -> Array:

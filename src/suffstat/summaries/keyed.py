@@ -60,8 +60,10 @@ class KeyedSummary(Generic[S]):
         """With a coded key for each group. Groups that share a key are added."""
         from suffstat.runtime.polars_pool import rows_of
 
-        total = summary.total([Addend(summary, codes.positions())], len(codes.labels))
-        used = np.unique(codes.positions())
+        places = codes.positions()
+        total = summary.total([Addend(summary, places)], len(codes.labels))
+        if len(used := np.flatnonzero(np.bincount(places))) == len(codes.labels):
+            return cls.of(total, codes.labels)
         return cls.of(total[used], rows_of(codes.labels, used))
 
     def __reduce__(self) -> tuple[Any, ...]:

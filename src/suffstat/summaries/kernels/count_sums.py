@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import special
 
 from suffstat._types import Array
 from suffstat.errors import CellError, overflow
@@ -20,6 +21,7 @@ from suffstat.summaries.kernels.row_spread import COUNTS, LARGEST, SPREAD_SIZE, 
 # A row of sums: rows skipped, weight, counts, and the failures or else the exposure.
 MISSING, WEIGHT, COUNT, REST = range(4)
 _BLOCK = 1 << 15
+_LOG_FACTORIALS = special.gammaln(np.arange(1, 129))
 _CACHED_ROWS = 1 << 11  # These are still in the nearest cache when they are read again.
 
 
@@ -211,19 +213,35 @@ def _add_at(out: Array, ids: Array, low: int, terms: Array) -> None:
             out[np.uint64(ids[i] - low)] += terms[i]
 
 
+@kernel
+def _add_small_fits(
+    counts: Array, ids: Array, low: int, rates: Array, log_factorials: Array, out: Array
+) -> None:
+    """The textbook formula, whose terms do not cancel at small counts. A rate has its log too."""
+    for i in range(len(counts)):
+        g, count = np.uint64(ids[i] - low), counts[i]
+        out[g] += count * rates[g, 1] - rates[g, 0] - log_factorials[np.uint64(count)]
+
+
 def poisson_fit(
     values: Array, exposure: Array | None, weights: Array | None, groups: Codes | None, rates: Array
 ) -> Array:
     """Each group's Poisson log likelihood at its rate, for rows that `sum_counts` has checked."""
-    plain = groups is None and exposure is None and values.dtype.kind != "f"
+    plain = weights is None and exposure is None and values.dtype.kind != "f"
+    with_logs = np.stack([rates, np.log(rates + (rates == 0))], axis=1)
 
     def log_mass(counts: Array, means: Array) -> Array:
         return log_peak_of_counts(counts) - deviance(counts, means)
 
     def add(rows: slice, out: Array) -> None:
         counts = values[rows, 0]
-        if plain and weights is None and (top := int(counts.max())) < 4096:
-            count_values(frozen(counts), 0, seen := np.empty(top + 1))
+        top = int(counts.max()) if plain else np.inf
+        if groups is not None and top < len(_LOG_FACTORIALS):
+            where = groups.ids[rows], groups.low
+            _add_small_fits(frozen(counts), *where, with_logs, _LOG_FACTORIALS, out)
+            return
+        if groups is None and top < 4096:
+            count_values(frozen(counts), 0, seen := np.empty(int(top) + 1))
             (distinct,) = np.nonzero(seen)
             out += (seen[distinct] * log_mass(distinct.astype(np.float64), rates[0])).sum()
             return
@@ -241,4 +259,4 @@ def poisson_fit(
             total = terms.sum()
             out += total if np.isfinite(total) else terms[np.isfinite(terms)].sum()
 
-    return _summed(_by_block(len(values), rates.shape, add, CHUNK_CELLS if plain else _BLOCK))
+    return _summed(_by_block(len(values), rates.shape, add, CHUNK_CELLS if plain and not groups else _BLOCK))

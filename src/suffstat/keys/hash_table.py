@@ -153,7 +153,9 @@ class _Numbering:
 
     def _grow(self, n: int) -> None:
         size = len(self._table)
-        size = size * (2 if size == 1 << 18 or size >= 1 << 21 else 4) or 4 << min(n.bit_length(), 14)
+        size = size * (2 if size == 1 << 18 or size >= 1 << 21 else 4) or 4 << min(
+            n.bit_length(), 14
+        )
         larger = np.zeros((size, 3), dtype=U)
         longer = np.empty(size // 4 if size < 1 << 19 else size * 5 // 8, np.int64)
         _move(self._table, larger)

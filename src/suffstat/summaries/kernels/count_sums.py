@@ -259,4 +259,6 @@ def poisson_fit(
             total = terms.sum()
             out += total if np.isfinite(total) else terms[np.isfinite(terms)].sum()
 
-    return _summed(_by_block(len(values), rates.shape, add, CHUNK_CELLS if plain and not groups else _BLOCK))
+    return _summed(
+        _by_block(len(values), rates.shape, add, CHUNK_CELLS if plain and not groups else _BLOCK)
+    )

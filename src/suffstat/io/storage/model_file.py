@@ -64,9 +64,9 @@ def write(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
         if isinstance(value, dict):
             return {name: encoded(x) for name, x in value.items()}
         if isinstance(value, NarrowArray):
-            array, kind = value.values, value.values.dtype.name
-            data = np.ascontiguousarray(array, _NARROW_TYPES[kind]).reshape(-1).view(np.uint8)
-            return {"$": "array", "member": member(kind, data), "shape": array.shape, "type": kind}
+            array, name = value.values, value.values.dtype.name
+            data = np.ascontiguousarray(array, _NARROW_TYPES[name]).reshape(-1).view(np.uint8)
+            return {"$": "array", "member": member(name, data), "shape": array.shape, "type": name}
         if isinstance(value, tuple | list):
             return [encoded(x) for x in value]
         if isinstance(value, np.ndarray):

@@ -108,7 +108,7 @@ def _enlarge(ax: Axes, model: Any, stage: _Stage, windows: dict[str, Span]) -> l
     inset = ax.inset_axes((0.04 if on_left else 0.62, 0.42, 0.34, 0.44))
     _draw(inset, model, stage, stage.spans, "")
     inset.set(xlabel="", ylabel="", yticks=[])
-    inset.locator_params(axis="x", nbins=2)
+    inset.locator_params(axis="x", nbins=3, min_n_ticks=2)
     inset.tick_params(labelsize="x-small")
     inset.set_title("enlarged", fontsize="x-small", pad=2)
     return [inset]

@@ -85,6 +85,15 @@ def test_intervals_cover_and_a_new_group_is_scored_by_the_prior():
     assert (scored["tail_probability"] < 0.05).mean() == pytest.approx(0.05, abs=0.012)
 
 
+def test_intervals_cover_when_the_spread_is_hard_to_tell_from_0():
+    inside = []
+    for seed in range(60):
+        x, y, by, truth = lines([5] * 40, (0.2, 0.06), seed)
+        lower, upper = ss.BayesRegression("empirical").fit(x, y, by=by).table()["lower", "upper"].to_numpy().T
+        inside.append((lower < truth.ravel()) & (truth.ravel() < upper))
+    assert 0.93 < np.mean(inside) < 0.99
+
+
 def test_groups_that_fit_exactly_or_all_have_one_row():
     x, y, by, truth = lines([5] * 20, (2, 0.5), noise=0)
     model = ss.BayesRegression("empirical").fit(x, y, by=by)

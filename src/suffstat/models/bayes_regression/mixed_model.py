@@ -46,6 +46,7 @@ class _Profile(NamedTuple):
     mean_cov: Array  # In units of σ².
     squares: float
     scores: Array  # Rᵀ (I + R D Rᵀ)⁻¹ (t − R β) of each group.
+    roots: Array  # Of each group's H = Rᵀ (I + R D Rᵀ)⁻¹ R.
 
 
 class _Reduced(NamedTuple):
@@ -74,7 +75,7 @@ class _Reduced(NamedTuple):
         gradient = whole.matrix - taken.T @ taken - self.dof / squares * (scores.T @ scores)
         cost = factor.log_determinant.sum() + whole.log_determinant
         cost += self.dof * (1 + np.log(2 * np.pi * squares / self.dof))
-        return _Profile(float(cost), gradient, mean, mean_cov, squares, scores)
+        return _Profile(float(cost), gradient, mean, mean_cov, squares, scores, terms)
 
 
 def _root(matrix: Array, least: float = 0.0) -> Array:
@@ -115,6 +116,22 @@ def _search(data: _Reduced, start: float, resolution: float) -> Array:
         if moved.min() > 0.1 and moved.max() < 10 and best.nit < options["maxiter"]:
             break
     return root
+
+
+def _doubt_about_spread(best: _Profile, reach: Array) -> Array:
+    """What the error δ in D adds to each group's covariance: 2 (I − D H) E[δ H δ] (I − D H)ᵀ.
+
+    Without it, intervals are too narrow just where D has come out too small (Prasad and Rao, 1990).
+    """
+    size, units = len(best.mean), np.linalg.cholesky(best.mean_cov)
+    white = best.roots @ units
+    flat = (white.mT @ white).reshape(-1, size**2)
+    pairs = (flat.T @ flat).reshape((size,) * 4)
+    information = (np.einsum("acbd->abcd", pairs) + np.einsum("adbc->abcd", pairs)) / 4
+    cov = np.linalg.pinv(information.reshape(size**2, -1), rcond=1e-10, hermitian=True)
+    mapping = np.einsum("abcd->bcad", cov.reshape((size,) * 4)).reshape(size**2, -1)
+    reach = reach @ units
+    return 2 * reach @ (flat @ mapping).reshape(-1, size, size) @ reach.mT
 
 
 def _reduced(
@@ -170,10 +187,13 @@ def pool(sums: Sums, overall: Sums, terms: Terms) -> Population:
     reach = np.eye(size) - given @ products
     covs = given + reach @ best.mean_cov @ reach.mT
 
-    def line(means: Array, covs: Array, dof: float) -> Solution:
-        found = _centred(flat, whitening, first, means * unit, covs)
-        dofs = np.full(len(means), dof)
-        return found._replace(squares=dofs * best.squares / data.dof * unit**2, dof=dofs)
+    wider = covs + _doubt_about_spread(best, reach)
+
+    def line(means: Array, covs: Array, dof: float, wider: Array | None = None) -> Solution:
+        found = _centred(flat, whitening, first, means * unit, covs, wider)
+        variance, dofs = best.squares / data.dof * unit**2, np.full(len(means), dof)
+        meat = None if found.interval_meat is None else found.interval_meat * variance
+        return found._replace(squares=dofs * variance, dof=dofs, interval_meat=meat)
 
     back = np.zeros((1 + terms.size, size))  # From these coordinates to [intercept, slopes].
     back[1:, first:], back[0, :first] = whitening.T, 1.0
@@ -183,7 +203,7 @@ def pool(sums: Sums, overall: Sums, terms: Terms) -> Population:
     mean = np.r_[common.intercepts(), np.where(kept, common.slopes[0], np.nan)][terms.shown]
     cost = best.cost + 2 * (data.dof * np.log(unit) - np.log(diagonal(whitening[:, kept])).sum())
     return Population(
-        line(best.mean + best.scores @ spread, covs, data.dof)._replace(
+        line(best.mean + best.scores @ spread, covs, data.dof, wider)._replace(
             error_dof=np.full(len(covs), count - 1.0)
         ),
         common,
@@ -193,26 +213,33 @@ def pool(sums: Sums, overall: Sums, terms: Terms) -> Population:
     )
 
 
-def _centred(flat: Solution, whitening: Array, first: int, means: Array, covs: Array) -> Solution:
-    """Normal beliefs about [the line at the overall centre, whitened slopes], as solutions."""
+def _centred(
+    flat: Solution, whitening: Array, first: int, means: Array, covs: Array, wider: Array | None
+) -> Solution:
+    """Normal beliefs about [the line at the overall centre, whitened slopes], as solutions.
+
+    `wider` covariances, if given, become the meat of the intervals, in units of σ².
+    """
     count, kept, size = len(means), flat.kept[0], len(whitening)
-    shared = flat.of_groups(*[np.zeros(count, dtype=np.intp)] * 2)
-    precision = np.zeros((count, 0, 0))
+    found = flat.of_groups(*[np.zeros(count, dtype=np.intp)] * 2)
+    precision, unmixing = np.zeros((count, 0, 0)), np.zeros((count, 1 + len(kept), first + size))
     if size:
         # Factored backwards, so that the root of the covariance is lower triangular as usual.
         factor = Cholesky(covs[:, first:, first:][:, ::-1, ::-1], thin=0.0)
-        roots, precision = (
-            factor.lower.mT[:, ::-1, ::-1] @ whitening,
-            factor.inverted()[:, ::-1, ::-1],
-        )
-        shared.scales[:, kept] = diagonal(roots[:, :, kept])
-        shared.relations[:, kept] = roots / shared.scales[:, kept, None]
+        roots = factor.lower.mT[:, ::-1, ::-1] @ whitening
+        precision = factor.inverted()[:, ::-1, ::-1]
+        found.scales[:, kept] = diagonal(roots[:, :, kept])
+        found.relations[:, kept] = roots / found.scales[:, kept, None]
+        unmixing[:, 1 + np.flatnonzero(kept), first:] = factor.inverse[:, ::-1, ::-1]
     if first:
         point, share = pivot(covs, precision)
-        weight, _, remainder = split_means(shared.centres)
+        weight, _, remainder = split_means(found.centres)
         weight[:] = 1 / share
         remainder[:, np.flatnonzero(kept)] += np.linalg.solve(whitening[:, kept], point.T).T
         remainder[:, -1] += means[:, 0] + np.einsum("gi,gi->g", point, means[:, 1:])
-    return shared._replace(
-        slopes=means[:, first:] @ whitening, cancelled=np.ones_like(shared.cancelled)
+        unmixing[:, 0] = np.column_stack([np.ones(count), point]) / np.sqrt(share)[:, None]
+    return found._replace(
+        slopes=means[:, first:] @ whitening,
+        cancelled=np.ones_like(found.cancelled),
+        interval_meat=None if wider is None else unmixing @ wider @ unmixing.mT,
     )

@@ -221,7 +221,9 @@ class BayesRegression(RegressionScores):
                 solution = sandwich.clustered(self._data, self._sums, solution, meat)
         if not self._clusters and self.errors != sandwich.CLASSICAL:
             predictor, spread = self._predictor_of(solution), Spread.UNEVEN
-            if self.errors == "auto":
+            if self.errors == "auto" and self._sums.rows.max() <= self._terms.size:
+                spread = Spread.EVEN  # The residuals show only what the prior has held back.
+            elif self.errors == "auto":
                 spread = look(predictor, sample, source.sample.is_whole, self._sums.rows)
             uneven = spread is Spread.UNEVEN
             if spread is not Spread.EVEN and source.has_second_pass:

@@ -168,7 +168,7 @@ def _clean_moments(values: Array, target: Array, state: Array) -> bool:
 
 def summed(function: Callable[[slice], T], n: int, width: int, size: int) -> T:
     """The sum of `function` over blocks of n rows of `width` cells. A result has `size` floats."""
-    step = max(CHUNK_CELLS, 2 * size) // width + 256
+    step = min(max(CHUNK_CELLS, 8 * size), 4 * CHUNK_CELLS + size // 2) // width + 256
 
     def work(task: slice) -> T:
         return reduce(add, map(function, slices(task.stop, step, task.start)))

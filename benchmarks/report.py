@@ -15,18 +15,28 @@ RESULTS, PAGE = ROOT / ".bench_cache" / "results.json", ROOT / "docs" / "perform
 HEADER = """| work | fastest peer | peer | suffstat | ratio | target | extra MB |
 | --- | --- | ---: | ---: | ---: | ---: | ---: |"""
 NOT_IN_MEMORY = {"files", "commands", "small", "cluster"}  # Modules, that is.
-# The rows of the leading table: a module, and the start of a case's name.
+# The rows of the leading table: what each is called there, its module, and words of its name.
 HEADLINES = [
-    ("core", "`Gaussian.fit`, 4M × 8"),
-    ("core", "`PCA(20).fit`, 10,000"),
-    ("tables", "`BayesNormal.fit(by=)`, 20M rows, 1M integer keys"),
-    ("tables", "`BayesNormal.fit(by=)` to `.posterior`"),
-    ("tables", "`BayesBernoulli.fit(by=)`"),
-    ("tables", "`Gaussian.fit(by=)`"),
-    ("tables", "`BayesPoisson.table()`, 30,000 groups at a rate of 1e9"),
-    ("small", "`Gaussian.fit` and `.cov`"),
-    ("small", "`Gaussian.fit` of a pandas frame"),
-    ("small", "`Dice.fit`"),
+    ("`Gaussian.fit`, 4M × 8", "core", "`Gaussian.fit`, 4M"),
+    ("`PCA(20).fit`, 10,000 × 4,096", "core", "10,000 × 4,096"),
+    ("`BayesRegression`, 4M × 10", "regression", "fit and table, 4M"),
+    ("the same, 6M × 3 in 200,000 groups", "regression", "by=, 6M × 3, 200,000"),
+    ("the same, absorbing 200,000 levels", "regression", "absorb=, 6M"),
+    ("the same, a random slope in 1,000 groups", "regression", "random slope"),
+    ("`experiment`, 10M rows, 5 metrics", "experiments", "10M rows, 5 metrics"),
+    ("`Monitor.watch`, 10M rows, 10,000 keys", "monitoring", "10M rows, 10,000 keys"),
+    ("`change_points`, 100,000 rows, 200 changes", "changes", "200 changes"),
+    ("`GaussianMixture`, 10 passes, 500,000 × 8", "mixtures", "500,000 × 8"),
+    ("`GaussianClassifier.fit`, LDA, 1M × 20", "mixtures", "LDA, 1M × 20"),
+    ("`Gaussian` with 10% gaps, and `impute`, 100,000 × 20", "incomplete", "100,000 × 20,"),
+    ("`Gaussian.fit(by=)`, 6M × 4, 1,000 groups", "tables", "6M × 4, 1,000"),
+    ("`BayesNormal.fit(by=)`, 20M rows, 1M integer keys from 0", "tables", "1M integer keys"),
+    ("the same to `.posterior`, 12M rows, 700,000 text keys", "tables", "700,000 text keys"),
+    ("`BayesBernoulli.fit(by=)`, 8M rows, 200,000 sparse keys", "tables", "8M booleans"),
+    ("200 MB of CSV, 3,000 text keys, to `table()`", "files", "200 MB of CSV"),
+    ("`Gaussian.fit` and `.cov`, an array of 100 rows", "small", "`Gaussian.fit` and `.cov`"),
+    ("the same, a pandas frame", "small", "of a pandas frame"),
+    ("`Dice.fit`, 100 labels", "small", "`Dice.fit`"),
 ]
 
 
@@ -82,11 +92,11 @@ def by_suite(rows):
 
 def headlines(rows):
     lines = ["| work | fastest peer | suffstat | ratio | target |", "| --- | --- |" + " ---: |" * 3]
-    for module, start in HEADLINES:
-        found = [x for x in rows if x["module"] == module and x["name"].startswith(start)]
-        if not found:
-            print(f"there is no result for {start}", file=sys.stderr)
-        lines += [f"| {' | '.join(x[:2] + x[3:6])} |" for x in map(cells, found)]
+    for title, module, words in HEADLINES:
+        if found := [cells(x) for x in rows if x["module"] == module and words in x["name"]]:
+            lines.append(f"| {' | '.join([title, found[0][1], *found[0][3:6]])} |")
+        else:
+            print(f"there is no result for {title}", file=sys.stderr)
     return "\n".join(lines)
 
 

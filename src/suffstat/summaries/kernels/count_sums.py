@@ -118,8 +118,8 @@ def _by_block(
 
 def _summed(parts: Array) -> Array:
     with np.errstate(all="ignore"):
-        sums = parts.sum(axis=0)
-    if not np.abs(sums).max(initial=0.0) < 1e300:
+        sums = parts[0] if len(parts) == 1 else parts.sum(axis=0)
+    if not -1e300 < sums.min(initial=0.0) <= sums.max(initial=0.0) < 1e300:
         raise overflow()
     return sums
 
@@ -201,8 +201,8 @@ def sums_and_spread(
 
     parts = _by_block(len(values), (len(sums), SPREAD_SIZE), add, 2 * CHUNK_CELLS)
     spread = _summed(parts)
-    spread[:, COUNTS], spread[:, TOTALS] = counts, sizes
     spread[:, LARGEST] = parts[:, :, LARGEST].max(axis=0)
+    spread[:, COUNTS], spread[:, TOTALS] = counts, sizes
     return sums, spread
 
 

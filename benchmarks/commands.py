@@ -71,7 +71,7 @@ COMMANDS = {
         1e-9,
     ),
     "update": ("copy new.csv --again", SUMMED + POOLED + TABLED, "lower", 1e-9),
-    "merge": ("saved saved --save both", "rows = old" + POOLED + TABLED, "lower", 1e-9),
+    "merge": ("saved saved --again --save both", "rows = old" + POOLED + TABLED, "lower", 1e-9),
     "show": ("saved", "rows = old" + TABLED, "lower", 1e-9),
     "score": ("saved new.csv", SCORED, "log_pdf", 1e-9),
     "sample": ("saved --count 200 --seed 0", SAMPLED, "x", 0.4),

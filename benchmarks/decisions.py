@@ -108,5 +108,5 @@ def score():
     return Race(
         lambda: model.score_table(rows),
         {"Polars join, scipy.special": peer},
-        lambda ours, peer: close(ours[:, 2:4], peer[:, 2:]),
+        lambda ours, peer: close(ours[peer.columns[2:]], peer[:, 2:]),
     )

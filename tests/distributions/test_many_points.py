@@ -62,3 +62,10 @@ def test_a_quantile_is_the_first_count_whose_exact_area_reaches_it():
         assert (counts.quantile(on_a_step) == k).all()
     end = counts.interval(1 - 2**-20)[1]
     assert ((counts.sf(end) <= 2**-21) & (counts.sf(end - 1) > 2**-21)).all()
+
+
+@pytest.mark.parametrize("model", [ss.BayesNormal(), ss.BayesPoisson()], ids=repr)
+def test_many_rows_in_groups_are_scored_as_a_few_are(model):
+    x, key = RNG.poisson(4, 40_000), np.arange(40_000) % 7
+    many, few = (model.fit(x, by=key).score_table(x[:n], by=key[:n]) for n in (None, 50))
+    close(many[:50].drop("note", strict=False), few.drop("note", strict=False))

@@ -202,7 +202,8 @@ class Distribution(Parameters, ABC):
         if not shape or shape[0] * cells <= _BLOCK_CELLS:
             return _applied(formula, self if groups is None else self._of_rows(groups), x)[()]
         if groups is not None and len(groups) > batch[0]:
-            _applied(formula, self, x[:1])  # Work out each group's constants just once.
+            # Work out each group's constants just once.
+            _applied(formula, self, x[:1].repeat(batch[0], axis=0))
         out = np.empty(shape)
         cut_points = len(points) == len(shape) and points[0] > 1
         cut_batch = len(batch) == len(shape) and batch[0] > 1

@@ -14,10 +14,11 @@ from suffstat.errors import InputError
 from suffstat.io.batch import Batch
 from suffstat.io.passes import Source
 from suffstat.io.sources import is_dask
-from suffstat.keys.codes import Codes
+from suffstat.linalg.centring import never_zero
 from suffstat.linalg.imputation import BLOCK_CELLS
 from suffstat.runtime.compiling import frozen, kernel
 from suffstat.runtime.threads import run_blas, slices
+from suffstat.summaries.kernels.states import check_range
 from suffstat.summaries.moments import Moments
 
 if TYPE_CHECKING:
@@ -172,9 +173,31 @@ class IncompleteRows:
         return _total(function, held.at, max(self._count, 1), held.values.shape[1], floats)
 
 
+@kernel
+def _add_columns(values: Array, weights: Array, groups: Array, centres: Array, sums: Array) -> None:
+    """To sums (3, g, d): the weights, and the deviations from `centres` and their squares.
+
+    A centre that is NaN becomes the first value, so that a constant column has no deviations.
+    """
+    for i in range(len(values)):
+        g = groups[i]
+        for j in range(values.shape[1]):
+            if not np.isnan(values[i, j]):
+                if np.isnan(centres[g, j]):
+                    centres[g, j] = values[i, j]
+                deviation = values[i, j] - centres[g, j]
+                sums[0, g, j] += weights[i]
+                sums[1, g, j] += weights[i] * deviation
+                sums[2, g, j] += never_zero(weights[i] * deviation * deviation, deviation)
+
+
+@np.errstate(all="ignore")
 def column_moments(block: Block, groups: int) -> Moments:
     """Of each column's own values, with a row for each column of each group."""
-    dim = block.values.shape[1]
-    cells = (block.groups[:, None] * dim + np.arange(dim)).ravel()
-    codes, values = Codes(frozen(cells), 0, range(groups * dim)), block.values.reshape(-1, 1)
-    return Moments.gather(frozen(values), np.repeat(block.weights, dim), codes)
+    centres = np.full((groups, block.values.shape[1]), np.nan)
+    for _ in range(2):  # The second time, about the means.
+        _add_columns(*block, centres, sums := np.zeros((3, *centres.shape)))
+        centres += sums[1] / sums[0]
+    means = np.where(sums[0] > 0, centres, 0.0).reshape(-1, 1)
+    found = Moments.from_scatter(sums[0].ravel(), means, sums[2].ravel())
+    return Moments(check_range(found.stored()["state"].copy(), 1))

@@ -32,11 +32,16 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 def _moments(values: Array, block: Block, groups: int) -> Moments:
-    """With an axis for the groups, even if there is one."""
+    """With an axis for the groups, even if there is one. The values are within a few sds of 0."""
     weights = None if (block.weights == 1).all() else block.weights
-    if groups == 1 and len(values):
-        return _with_group_axis(Moments.gather(frozen(values), weights, None))
-    return Moments.gather(frozen(values), weights, Codes(frozen(block.groups), 0, range(groups)))
+    if groups > 1:
+        return Moments.gather(
+            frozen(values), weights, Codes(frozen(block.groups), 0, range(groups))
+        )
+    n = block.weights.sum(keepdims=True)
+    mean = block.weights @ values / (n[0] or 1.0)
+    rooted = values if weights is None else values * np.sqrt(weights)[:, None]
+    return Moments.from_scatter(n, mean[None], rooted.T @ rooted - n * outer(mean))
 
 
 def _with_group_axis(summary: Moments) -> Moments:

@@ -41,8 +41,9 @@ FIELDS = [
 
 @kernel
 def position(error: float) -> float:
-    """Where among the bins an error of this size is."""
-    return min(BINS - 1e-9, BINS * (1 - sqrt(_KNEE / (_KNEE + error))))
+    """Where among the bins an error of this size is; in float32, since every row waits for it."""
+    root = np.sqrt(np.float32(_KNEE) / np.float32(_KNEE + error))
+    return min(BINS - 1e-9, float(BINS - BINS * np.float64(root)))
 
 
 @kernel
@@ -160,12 +161,12 @@ def refit(series: np.void) -> None:
 
 
 @inlined
-def record(series: np.void, side: int, error: float) -> None:
-    """Add an error. A wild one counts as merely very large."""
+def record(series: np.void, side: int, error: float, place: float) -> None:
+    """Add an error, whose `position` is `place`. A wild one counts as merely very large."""
     is_wild = error > series["wild"][side]
     if is_wild:
-        error = min(error, max(_quantile(series, side, _CAP), 2 * _KNEE))
-    series["pending"][side, int(position(error))] += error > 0
+        place = min(place, position(max(_quantile(series, side, _CAP), 2 * _KNEE)))
+    series["pending"][side, int(place)] += error > 0
     series["n_pending"] += 1
     if is_wild or series["n_pending"] >= min(series["errors"] / 2, _MOST_PENDING):
         refit(series)

@@ -82,3 +82,12 @@ def add_weight(series: np.void, weight: float) -> None:
     for j in range(LEVELS):
         series["age"][j] *= 1 - weight / (series["weight"][j] + weight)
         series["weight"][j] += weight
+
+
+@inlined
+def learn_given_level(series: np.void, value: float, weight: float) -> None:
+    """With a given half-life and no season there is one forecast, and so nothing to judge."""
+    series["weight"][LONGEST] += weight
+    series["level"][LONGEST] += (value - series["level"][LONGEST]) * (
+        weight / series["weight"][LONGEST]
+    )

@@ -29,6 +29,7 @@ from suffstat.decide.monitoring.levels import (
     add_weight,
     best,
     forecast,
+    learn_given_level,
     learn_levels,
     pass_time,
 )
@@ -224,11 +225,12 @@ def _score_row(
         )
 
     # Its place in the record is slow to come, so the learning is done while the processor waits.
-    place = position(score.nearest)
+    place, recorded_place = position(score.nearest), position(score.size)
     value = min(max((value - series["origin"]) / series["unit"], -_LARGEST), _LARGEST)
     size, is_wild, most = score.size, score.is_wild, series["wild"][score.side]
     series["width"] = score.width * (max(series["scale"], LEAST_SCALE) / scale)  # In calm times.
-    move_anchor(series, -1, value)
+    if not rules.half_life:
+        move_anchor(series, -1, value)
     if beyond:  # The forecasts learn from their own error, and not from what was held back.
         catch_up(series, beyond, is_wild)
         size = abs(value - level - seasonal) / score.width
@@ -239,12 +241,14 @@ def _score_row(
         add(seasons, min(max(value, centre - reach), centre + reach), total)
         if series["cycle"] >= 0:
             add_error(seasons, size)
-    if not is_wild:
+    if not is_wild and rules.half_life and not rules.long_period:
+        learn_given_level(series, value, total)
+    elif not is_wild:
         learn_levels(series, series["level"], series["loss"], value, total, 1 / series["width"])
         add_weight(series, total)
     _learn_scale(series, min(size * scale, _LARGEST), most * scale, most)
     probability = probability_of(series, score.side, score.nearest, place)
-    record(series, score.side, score.size)
+    record(series, score.side, score.size, recorded_place)
     return score.expected, score.lower, score.upper, max(probability, score.least_probability)
 
 

@@ -37,7 +37,7 @@ GIVEN, NO_SEASON = {"half_life": f"{5 * HALF_LIFE}m", "season": None}, {"season"
 
 
 @monitoring(
-    "`Monitor.watch`, 2M rows, one series, with seasons", 0.1, 2, 1, "by time", {}, memory=None
+    "`Monitor.watch`, 2M rows, one series, with seasons", 1, 2, 1, "by time", {}, memory=None
 )
 @monitoring("the same, with seasons", 1, 10, 10_000, "by time", {}, memory=None)
 @monitoring("the same, sorted by key", 1, 10, 10_000, "by key", NO_SEASON, memory=None)

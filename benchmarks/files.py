@@ -12,7 +12,7 @@ from benchmarks.harness import Race, case, close, correlated
 from benchmarks.tables import FOLDER, QUERY, aggregated, as_text, check_groups, readings
 from benchmarks.wide import million_groups
 
-files = partial(case, "Untuned, files", memory=600)
+files = partial(case, "Files", memory=600)
 ROWS = 4_000_000
 TYPES = {"key": pl.String, "x": pl.Float64}
 scan_csv = partial(pl.scan_csv, schema_overrides=TYPES)

@@ -103,6 +103,9 @@ def report(
         return
     if isinstance(model, Conjugate) and model.pools:
         tell(f"the empirical prior is {rounded(repr(model.prior))}")
+    elif getattr(model, "pools", False) and model.group_keys is not None:  # A mixed regression.
+        for term, mean, sd, _, _, between in model.common_table(level).drop_nulls().rows():
+            tell(f"common {term}: {mean:.4g} (sd {sd:.3g}); sd between groups {between:.3g}")
     picture = {plot: drawn(model, plot, level, contest)} if plot else {}
     given = 0 if model.group_keys is None else model.group_keys.width
     if not (results.output or "").lower().endswith(".parquet"):  # Its types stay the same each run.

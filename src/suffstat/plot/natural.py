@@ -31,6 +31,8 @@ def model(
     | Dice, BayesCategorical, in groups   | `bars`               | the same     |
     | PCA                                 | `explained_variance` | `scores`     |
     | PCA with no variances to share out  | `components`         | `scores`     |
+    | BayesRegression on one number       | `coefficients`       | `line`       |
+    | any other BayesRegression           | `coefficients`       | `residuals`  |
     """
     require(model, "model", Model)
     return draw(model, data, checked_level(level), ax=ax, **options)

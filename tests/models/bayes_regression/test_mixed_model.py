@@ -89,7 +89,9 @@ def test_intervals_cover_when_the_spread_is_hard_to_tell_from_0():
     inside = []
     for seed in range(60):
         x, y, by, truth = lines([5] * 40, (0.2, 0.06), seed)
-        lower, upper = ss.BayesRegression("empirical").fit(x, y, by=by).table()["lower", "upper"].to_numpy().T
+        lower, upper = (
+            ss.BayesRegression("empirical").fit(x, y, by=by).table()["lower", "upper"].to_numpy().T
+        )
         inside.append((lower < truth.ravel()) & (truth.ravel() < upper))
     assert 0.93 < np.mean(inside) < 0.99
 

@@ -172,7 +172,7 @@ def _common(groups: _OwnRatio) -> _Common:
 def estimate(spread: Array, are_trials: bool) -> Dispersion | None:
     """From the spread of each group's rows. None if every group agrees with the model."""
     shape, spread = spread.shape[:-1], spread.reshape(-1, spread.shape[-1])
-    if not spread[:, SQUARES].any():
+    if not (spread[:, SQUARES].any() and (spread[:, ROWS] > 1).any()):
         return None
     typical = np.where(
         spread[:, TOTAL_SQUARES] > 0, spread[:, TOTAL_SQUARES] / spread[:, TOTALS], 1

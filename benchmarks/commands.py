@@ -1,5 +1,6 @@
 """Every command as a whole process, beside a script that gives the same numbers."""
 
+import os
 import subprocess
 import sys
 from functools import cache, partial
@@ -98,7 +99,9 @@ def prepared():
 
 def command(name):
     words, script, column, tolerance = COMMANDS[name]
-    call = partial(subprocess.run, check=True, capture_output=True, cwd=prepared())
+    # As after an ordinary install, both sides find their modules' bytecode compiled.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{prepared()}/code"}
+    call = partial(subprocess.run, check=True, capture_output=True, cwd=prepared(), env=env)
     line = [Path(sys.executable).with_name("suffstat"), name.split(",")[0], *words.split()]
     if column:
         line, script = [*line, "--format", "csv"], script + "rows.write_csv('/dev/stdout')"
@@ -110,6 +113,8 @@ def command(name):
             assert imread(prepared() / "ours.png").std() > 0
 
     peer = partial(call, [sys.executable, "-c", START + script])
+    call(line)  # The harness cannot see another process compile its kernels.
+    peer()
     return Race(partial(call, line), {"a script": peer}, check)
 
 

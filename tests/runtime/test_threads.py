@@ -10,7 +10,7 @@ from helpers import ROOT
 from threadpoolctl import threadpool_info
 
 import suffstat as ss
-from suffstat.runtime.threads import run
+from suffstat.runtime.threads import one_blas_thread, run
 
 ROWS = np.random.default_rng(0).standard_normal((300_000, 4))
 
@@ -36,6 +36,20 @@ def test_callers_on_several_threads_leave_blas_as_it_was():
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(results, range(8))) == {expected}
     assert threadpool_info() == before
+
+
+def test_any_thread_can_limit_blas_and_any_can_lift_the_limit():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with one_blas_thread:
+        pass
+    before = counts()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(one_blas_thread.__enter__).result()
+        limited = counts()
+        one_blas_thread.__exit__()
+    assert (limited, counts()) == ({1}, before)
 
 
 def in_memory():

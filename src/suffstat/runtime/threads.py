@@ -16,7 +16,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from suffstat.errors import InputError
 
@@ -113,6 +113,7 @@ class _BlasLimit:
         with self.lock:
             if self.users == 0:
                 self.limit = _controller().limit(limits=1, user_api="blas")
+                _give_up_control()
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -120,12 +121,20 @@ class _BlasLimit:
             self.users -= 1
             if self.users == 0:
                 self.limit.restore_original_limits()
+                _give_up_control()
 
     def forget_users(self) -> None:
         """A forked child has none of the threads that held the lock or the limit."""
         if self.users:
             self.limit.restore_original_limits()
+            _give_up_control()
         self.lock, self.users = threading.Lock(), 0
+
+
+def _give_up_control() -> None:
+    """Newer threadpoolctl obeys only the first thread to set a limit, until that lets go."""
+    if hasattr(OpenBLASController, "clear_controlling_thread"):
+        OpenBLASController.clear_controlling_thread()
 
 
 @cache

@@ -144,3 +144,11 @@ def test_one_column_skips_gaps_but_never_an_infinity(n, weighted):
             spoiled[rows] = np.inf
             with pytest.raises(ss.InputError, match="infinite"):
                 ss.Moments.from_data(spoiled, weight and np.full(n, weight))
+
+
+@pytest.mark.parametrize("groups", [None, [0, 0]])
+@pytest.mark.parametrize("dim", [1, 2, 6, 700])
+def test_rows_whose_weights_are_all_missing_are_skipped(dim, groups):
+    found = ss.Moments.from_data(np.eye(2, dim), [np.nan] * 2, groups)
+    assert (found.n, found.n_missing) == (0, 2)
+    assert (found + ss.Moments.from_data(np.eye(2, dim), None, groups)).n == 2

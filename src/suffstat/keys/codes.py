@@ -102,7 +102,9 @@ def encode(values: Array | pl.Series, slots: int = 1 << 21) -> Codes:
         index, firsts = number_texts(values)
         return Codes(frozen(index), 0, values[firsts].rechunk())
     # Categories, dates and booleans are stored as integers.
-    stored = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()
+    stored = values
+    if not values.dtype.is_integer():  # This takes Polars longer than a small fit.
+        stored = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()
     is_category = isinstance(values.dtype, pl.Categorical | pl.Enum)
     if (
         values.has_nulls()

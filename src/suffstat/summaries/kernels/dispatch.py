@@ -57,6 +57,7 @@ def gather_moments(values: Array, weights: Array | None, gaps: Gaps | None) -> A
         block, block_weights = values[rows], checked_weights(weights, rows)
         if not block_moments(block, block_weights, state):
             usable, skipped = screen(block, block_weights, rows.start, gaps)
+            state[:] = 0.0
             if not block_moments(block, usable, state):
                 raise overflow()
             state[MISSING] = skipped

@@ -222,12 +222,20 @@ def test_threads_change_nothing(monkeypatch):
 
 
 @kinds
-def test_draws_and_tail_probabilities_follow_the_model(covariance):
+def test_draws_follow_the_model(covariance):
     model = ss.GaussianMixture(3, covariance).fit(blobs())
     draws = model.sample(40_000, rng=0)
     same(ss.GaussianMixture(3, covariance, start=model.means_).fit(draws), model, 0.04)
-    tails = model.tail_probability(draws)
-    close([np.mean(tails < x) for x in (0.01, 0.1, 0.5)], [0.01, 0.1, 0.5], 0.15)
+
+
+@kinds
+@pytest.mark.parametrize("n", [4000, 40_000])
+def test_tail_probabilities_come_true_on_heavy_tails(covariance, n):
+    rng = np.random.default_rng(0)
+    rows = rng.standard_t(3, (n + 100_000, 3)) + 9 * rng.integers(2, size=(n + 100_000, 1))
+    tails = ss.GaussianMixture(2, covariance).fit(rows[:n]).tail_probability(rows[n:])
+    close([np.mean(tails < x) for x in (0.05, 0.2, 0.5)], [0.05, 0.2, 0.5], 0.15)
+    assert 0.0004 < np.mean(tails < 0.001) < 0.002
 
 
 def test_it_says_when_it_has_not_converged_and_shows_progress(capsys, monkeypatch):
@@ -301,12 +309,12 @@ def test_in_scikit_learn():
 
 def test_from_the_command_line(run, tmp_path):
     data, saved, out = tmp_path / "d.csv", tmp_path / "m", tmp_path / "o.csv"
-    frame_of(np.r_[blobs(), [[4, -7]]]).with_row_index("id").write_csv(data)
+    frame_of(np.r_[blobs(), [[4, -12]]]).with_row_index("id").write_csv(data)
     chosen = "--column", "x0", "--column", "x1", "--components", "3", "--seed", "1"
     assert run("fit", "mixture", data, *chosen, "--covariance", "shared", "--save", saved)[0] == 0
     assert run("show", saved, "--output", out)[0] == 0
     close(pl.read_csv(out)["mean"], MEANS.ravel(), 0, 0.2)
-    run("score", saved, data, "--below", "1e-6", "--output", out)
+    run("score", saved, data, "--below", "5e-4", "--output", out)
     assert pl.read_csv(out)["id"].to_list() == [600]
     assert run("sample", saved, "--count", "4", "--format", "csv")[1].count("\n") == 5
     assert run("plot", saved, "--output", tmp_path / "p.svg")[0] == 0

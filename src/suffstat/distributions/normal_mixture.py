@@ -22,7 +22,6 @@ from suffstat.runtime.gaps import checked_weights, refuse_infinite, screen
 from suffstat.runtime.threads import run, slices
 from suffstat.special.draws import draw_positions, fill_normal
 from suffstat.special.log_gamma import LOG_2PI
-from suffstat.special.tails import chi_square_upper
 from suffstat.summaries.kernels.dispatch import chunks
 
 Covariance: TypeAlias = Literal["full", "shared", "diagonal"]
@@ -211,16 +210,6 @@ class NormalMixture:
                         misfit[rows] += factor.log_determinant - explained
             logs[:, k] = self._metric.log_peaks[k] - misfit / 2
         return logs
-
-    def tail_probability(self, log_densities: Array) -> Array:
-        """The chance of a lower density: exact for components that lie apart, else a little high.
-
-        A draw from component k can have a lower density only where its own term alone is lower.
-        """
-        total = np.zeros(len(log_densities))
-        for weight, peak in zip(self.weights, self._metric.log_peaks, strict=True):
-            total += weight * chi_square_upper(self.rank, np.maximum(peak - log_densities, 0.0))
-        return np.minimum(total, 1.0)
 
     def expected(self, values: Array, weights: Array | None, squares_only: bool) -> Expected:
         """The E step of EM over rows (n, d). Those with a gap are skipped."""

@@ -193,7 +193,7 @@ def _figure(
     )
     points, note = (None, "") if data is None else _points(model, data, y, view)
     seen, notes = _seen_in(view, mixture), [view.note, note]
-    figure, axes = panel(ax, (6.8, 4.8))
+    figure, axes = panel(ax, (7.6, 4.8))
     if seen.dim == 1:
         entries = _on_a_line(axes, seen, points)
     else:
@@ -213,7 +213,7 @@ def _figure(
         for name, mean in zip(names[:100], seen.means, strict=False):
             place = mean[0], mean[1] if seen.dim == 2 else 0
             axes.text(*place, name, fontweight="bold", ha="center", va="bottom", parse_math=False)
-    legend(axes, entries)
+    legend(axes, entries, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
     heading(axes, *notes)
     return figure
 

@@ -52,10 +52,6 @@ class Partition(Estimator[S]):
     @abstractmethod
     def distribution(self) -> NormalMixture: ...
 
-    @abstractmethod
-    def _tails(self, values: Array) -> Array:
-        """Each row's tail probability."""
-
     def _check_covariance(self) -> None:
         if not isinstance(self.covariance, str) or self.covariance not in get_args(Covariance):
             choices = listing(get_args(Covariance))
@@ -166,16 +162,6 @@ class Partition(Estimator[S]):
         """The rows that differ in a column that was constant, which the scores cannot weigh."""
         constant = ~self.distribution.varying
         return (np.abs(values[:, constant] - self.distribution.centre[constant]) > 0).any(axis=1)
-
-    def _alarms(self, batch: Batch) -> Array:
-        return self._blockwise(lambda x: np.where(self._departs(x), 0.0, self._tails(x)), batch)
-
-    def tail_probability(self, data: Data, *, columns: Column = None) -> Array:
-        """For each row, the chance that the model would give one as unlike all of its parts.
-
-        `data` and `columns` are as in `fit`. It is 0 for a row that departs from a constant column.
-        """
-        return self._rows(Partition._alarms, data, columns)
 
     def _likeliest_with_probability(self, batch: Batch) -> tuple[Array, Array]:
         def compute(values: Array) -> Array:

@@ -9,7 +9,6 @@ from suffstat.distributions.normal_mixture import Covariance
 from suffstat.errors import UndefinedError
 from suffstat.linalg.cholesky import Cholesky, diagonal
 from suffstat.models.gaussian import Gaussian
-from suffstat.special.beta_tails import beta_area
 from suffstat.summaries.moments import Moments
 
 Shrinkage: TypeAlias = float | Literal["oas"] | None
@@ -20,18 +19,7 @@ _SINGULAR = "with shrinkage=0 {} is singular; leave shrinkage as None"
 
 class Estimate(NamedTuple):
     covariances: Array  # As `NormalMixture` takes them.
-    dof: Array  # Behind each, with those that it borrowed.
     is_steadied: bool
-
-    def tail_probability(self, squares: Array, counts: Array, dim: int) -> Array:
-        """Of squared distances (n, k), under the nearest class, by Hotelling's T² for a new row."""
-        nearest = squares.argmin(axis=1)
-        dof = np.broadcast_to(self.dof, counts.shape)[nearest]
-        spare = dof - dim + 1
-        if self.covariances.ndim == 2:  # A sum of d squared t's, matched in its mean.
-            dof, spare = dof * dim, np.maximum(dof - 2, 1) * dim
-        ratio = squares.min(axis=1) / (dof * (1 + 1 / counts[nearest]))
-        return beta_area(spare / 2, np.array(dim / 2), 1 / (1 + ratio), ratio / (1 + ratio))
 
 
 def _shrunk(covariances: Array, dof: Array, shrinkage: Shrinkage) -> Array:
@@ -67,16 +55,16 @@ def pooled(scatters: Array, counts: Array, overall: Array, shrinkage: Shrinkage)
     own = _divided(scatters.sum(axis=0, keepdims=True), dof)
     asked = own if own.ndim == 2 else _shrunk(own, dof, shrinkage)
     if _suffice(asked, dof, varying, shrinkage):
-        return Estimate(asked, dof + varying.sum() * bool(shrinkage and own.ndim == 3), False)
+        return Estimate(asked, False)
     if shrinkage == 0:
         raise UndefinedError(_SINGULAR.format("the pooled covariance"))
     if own.ndim == 2:
-        return Estimate(np.where(own > 0, own, overall / (dof + 1)), dof + 1, True)
+        return Estimate(np.where(own > 0, own, overall / (dof + 1)), True)
     own = own + np.diag(np.where(diagonal(own[0]) > 0, 0.0, overall / (dof + 1)))
     steadied = _shrunk(own, dof, shrinkage or "oas")
     if not _suffice(steadied, dof, varying, 0):  # Among very many rows, OAS leaves a copy a copy.
         steadied = _shrunk(own, dof, 1e-6)
-    return Estimate(steadied, dof + varying.sum(), True)
+    return Estimate(steadied, True)
 
 
 def estimated(
@@ -93,9 +81,9 @@ def estimated(
     borrowed = varying.sum() if is_full else 1
     own = _shrunk(_divided(scatters, dof), dof, is_full and shrinkage)
     if _suffice(own, dof, varying, shrinkage):
-        return Estimate(own, dof + borrowed * bool(is_full and shrinkage), False)
+        return Estimate(own, False)
     if shrinkage == 0:
         raise UndefinedError(_SINGULAR.format("the covariance of a class"))
     common, dof = pooled(scatters, counts, overall, None).covariances, dof + borrowed
     steadied = _divided(scatters + borrowed * common, dof)
-    return Estimate(_shrunk(steadied, dof, is_full and shrinkage), dof, True)
+    return Estimate(_shrunk(steadied, dof, is_full and shrinkage), True)

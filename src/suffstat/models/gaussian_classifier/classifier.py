@@ -301,19 +301,12 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
         count = len(super().get_feature_names_out(input_features))
         return np.array([f"ld{j}" for j in range(count)], dtype=object)
 
-    def _tails(self, values: Array) -> Array:
-        squares, counts = self.distribution.squared_distances(values), self.n[self._present]
-        return self._estimate[1].tail_probability(squares, counts, self.distribution.rank)
-
     def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Notes]:
         likeliest, probability = self._likeliest_with_probability(batch)
         least = self._blockwise(lambda x: self.distribution.squared_distances(x).min(axis=1), batch)
-        scores = {
-            "prediction": self._keys.to_series().gather(likeliest),
-            "probability": probability,
-        }
-        far = {"mahalanobis": np.sqrt(least), "tail_probability": self._alarms(batch)}
-        return scores | far, self._notes(batch)
+        prediction = self._keys.to_series().gather(likeliest)
+        scores = {"prediction": prediction, "probability": probability, "mahalanobis": least**0.5}
+        return scores, self._notes(batch)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags

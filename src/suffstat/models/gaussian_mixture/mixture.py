@@ -20,6 +20,7 @@ from suffstat.models.core.density_model import DensityModel
 from suffstat.models.core.model import TableColumns
 from suffstat.models.core.partition import ColumnVectors, Partition
 from suffstat.models.core.state import State, result
+from suffstat.models.gaussian_mixture.density_ranks import learned_ranks, share_below
 from suffstat.models.gaussian_mixture.em_steps import MixtureSteps, pass_in_memory, pass_over
 from suffstat.models.gaussian_mixture.row_sample import sample_of
 from suffstat.models.gaussian_mixture.search import MOST_COMPONENTS, Search, parameter_count
@@ -52,9 +53,10 @@ class FittedMixture(NamedTuple):
     log_likelihood: float
     history: Array
     converged: bool
+    ranks: Array  # As `share_below` takes them.
 
 
-class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  # type: ignore[misc]
+class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):
     """Rows drawn from one of several Gaussians, found by EM. No result depends on the units.
 
     n_components: how many, or "auto" to choose by BIC.
@@ -159,7 +161,7 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  #
                 start = search.of_best_size() if isinstance(k, str) else search.of_size(k)
             prior = search.prior if self.prior else search.prior.flat()
             ascent = self._ascend(MixtureSteps(expected, prior), start, float(data.n), report)
-        found = ascent.point
+            ranks = learned_ranks(found := ascent.point, search.prior, sample, float(data.n))
         order = np.arange(found.count) if means is not None else np.lexsort(found.offsets.T[::-1])
         fitted = FittedMixture(
             found.weights[order],
@@ -168,6 +170,7 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  #
             ascent.history[-1] - prior.sizes(found)[1],
             np.array(ascent.history),
             ascent.converged,
+            ranks,
         )
         if k == "auto" and found.count == MOST_COMPONENTS:
             warn(
@@ -310,12 +313,23 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):  #
     def _log_densities(self, batch: Batch) -> Array:
         return self.distribution.log_pdf(self._values(batch))
 
-    def _tails(self, values: Array) -> Array:
-        return self.distribution.tail_probability(self.distribution.log_pdf(values))
+    def _tails(self, batch: Batch) -> Array:
+        def compute(values: Array) -> Array:
+            shares = share_below(self._found.ranks, self.distribution.log_pdf(values))
+            return np.where(self._departs(values), 0.0, shares)
+
+        return self._blockwise(compute, batch)
+
+    def tail_probability(self, data: Data, *, columns: Column = None) -> Array:  # type: ignore[override]
+        """For each row of `data`, or its `columns`, the share of rows with a density as low.
+
+        It is learned from held-out rows of the fit, so it does not need the data to be Normal.
+        """
+        return self._rows(GaussianMixture._tails, data, columns)
 
     def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Notes]:
         component, probability = self._likeliest_with_probability(batch)
-        scores = {"log_pdf": self._log_densities(batch), "tail_probability": self._alarms(batch)}
+        scores = {"log_pdf": self._log_densities(batch), "tail_probability": self._tails(batch)}
         return scores | {"component": component, "probability": probability}, self._notes(batch)
 
     def __sklearn_tags__(self) -> Any:

@@ -99,6 +99,10 @@ class Moves:
         between = shares.prod() * (gap**2 if old.is_diagonal else outer(gap))
         return Change(tuple(pair), weight, shares[None] @ old.offsets[pair], within + between)
 
+    def splits_gaining(self, least: float) -> int:
+        """How many of the components would gain this much log-likelihood by a split."""
+        return int(np.count_nonzero(self._gains > least))
+
     def additions(self, splits: int) -> list[Change]:
         """So many of the best splits, and a newcomer."""
         return [*map(self._split, np.argsort(-self._gains)[:splits]), self._newcomer]

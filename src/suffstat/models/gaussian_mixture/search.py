@@ -178,7 +178,7 @@ class Search:
         best = self._learn_prior(self._refined(tried, _FINALISTS))
         tried = self._started(k, [self._metric(self.prior.shape)] * (_STARTS // 4))
         best = _best([best, self._refined(tried, 1)])[0]
-        for _ in range(2 * k):
+        for _ in range(4 + k // 4):
             moved = self._moved(best)
             if moved.objective - best.objective <= _LEAST_GAIN * self._n:
                 break
@@ -190,13 +190,17 @@ class Search:
         return float(parameter_count(mixture) * np.log(max(self._n, 2)) - 2 * fit)
 
     def _grown(self, smaller: NormalMixture) -> NormalMixture:
-        """A quick search for one more component than `smaller` has."""
-        k = smaller.count + 1
+        """A quick search for one more component; or for several, if each clearly pays its way."""
+        moves, count = self._moves(smaller), smaller.count
+        price = parameter_count(smaller) / count * np.log(self._n) / 2
+        more = max(min(moves.splits_gaining(2 * price), count // 3, MOST_COMPONENTS - count), 1)
         metrics = [self._standardised, self._sphered, self._metric(self.prior.shape)]
-        tried = self._started(k, metrics)
-        moves = self._moves(smaller)
-        tried += self._screened(list(map(moves.made, moves.additions(2))))
-        return self._learn_prior(self._refined(tried, 1)).mixture
+        tried = self._started(count + more, metrics)
+        if more == 1:
+            tried += self._screened(list(map(moves.made, moves.additions(_SPLITS))))
+        else:
+            tried += self._screened([moves.made(*moves.additions(more)[:more])])
+        return self._learn_prior(_best(tried)[0]).mixture
 
     def of_best_size(self) -> NormalMixture:
         """By BIC. Adding components ends once several in a row have failed to lower it."""

@@ -14,6 +14,8 @@ from sklearn.utils import estimator_checks
 
 import suffstat as ss
 from suffstat.models.gaussian_mixture import mixture as fitting
+from suffstat.models.gaussian_mixture.em_steps import MixtureSteps, pass_in_memory
+from suffstat.models.gaussian_mixture.search import Search
 from suffstat.runtime import progress
 
 kinds = pytest.mark.parametrize("covariance", ["full", "shared", "diagonal"])
@@ -123,7 +125,7 @@ def test_the_objective_never_falls(covariance, prior):
     start = rows[:5]
     model = ss.GaussianMixture(5, covariance, prior=prior, start=start, tol=1e-11).fit(rows)
     assert model.n_iter_ > 10
-    assert np.diff(model.history_).min() > -1e-9
+    assert (np.diff(model.history_) >= 0).all()
     assert prior or model.history_[-1] == model.log_likelihood_
 
 
@@ -136,9 +138,35 @@ def test_no_component_collapses(covariance):
     for rows, least in (spiked, 1e-3), (ratings, 0.05), (stray, 0.05):
         model = ss.GaussianMixture(4, covariance).fit(rows)
         assert np.linalg.eigvalsh(full_matrices(model)).min() > least
-        assert np.diff(model.history_).min() > -1e-8
     with pytest.raises(ss.UndefinedError, match="collapsed"):
         ss.GaussianMixture(4, prior=None).fit(stray)
+
+
+@kinds
+@pytest.mark.parametrize("prior", [True, False])
+def test_each_plain_step_climbs(covariance, prior):
+    """The history cannot show this, since it keeps only the best point."""
+    rng = np.random.default_rng(0)
+    rows = np.c_[blobs(), rng.integers(3, size=600) if prior else rng.random(600)]
+    found = Search(rows, None, rows.mean(0), rows.var(0), covariance, rng, lambda _: None)
+    point = found.of_size(4)
+    point = type(point)(point.weights, point.centre, point.offsets / 2, point.covariances)
+    steps = MixtureSteps(pass_in_memory(rows, None), found.prior if prior else found.prior.flat())
+    objectives = []
+    for _ in range(40):
+        objective, point = steps.step(point)
+        objectives.append(objective)
+    assert np.diff(objectives).min() > -1e-9
+    assert objectives[-1] > objectives[0] + 10
+
+
+@kinds
+def test_copied_columns_with_wild_values(covariance):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        wild = rng.standard_cauchy(200) ** 3
+        rows = np.c_[wild, 3 * wild, rng.normal(1e9 * rng.integers(2, size=200)), wild > 0]
+        assert np.isfinite(ss.GaussianMixture(3, covariance).fit(rows).log_pdf(rows)).all()
 
 
 def test_a_tight_cluster_is_not_blurred():

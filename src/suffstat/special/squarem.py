@@ -49,11 +49,11 @@ def ascend(
     history: list[float] = []
     best, longest = start, _STRETCH_GROWTH
 
-    def advance(point: P, is_jump: bool = False) -> P | None:
+    def advance(point: P) -> P | None:
+        """The next point, if this one is the best yet by more than rounding could decide."""
         nonlocal best
         objective, following = problem.step(point)
-        is_kept = not history or objective >= history[-1]
-        best = point if is_kept or not is_jump else best
+        best = point if not history or objective > history[-1] + tolerance / 1000 else best
         history.append(objective if best is point else history[-1])
         if report:
             report(history)
@@ -61,8 +61,8 @@ def ascend(
 
     path = [start]
     while len(history) < most_passes:
-        following = advance(path[-1])
-        assert following is not None
+        if (following := advance(path[-1])) is None:  # A plain step gains until the very peak.
+            return Ascent(best, history, True)
         path.append(following)
         if len(path) < 3:
             continue
@@ -78,7 +78,7 @@ def ascend(
         stretch, landed = min(steps_left, longest), None
         if stretch > 1.5 and len(history) < most_passes:
             jump = problem.restored(first + 2 * stretch * step + stretch**2 * bend, following)
-            landed = None if jump is None else advance(jump, is_jump=True)
+            landed = None if jump is None else advance(jump)
             if landed is None:
                 longest = max(stretch / _STRETCH_GROWTH, 2.0)
             elif stretch == longest:

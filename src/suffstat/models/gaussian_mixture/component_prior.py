@@ -16,7 +16,7 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.distributions.normal_mixture import Covariance, Expected, NormalMixture
-from suffstat.linalg.cholesky import correlations, diagonal, outer
+from suffstat.linalg.cholesky import THIN, Cholesky, correlations, diagonal, outer
 
 _SPARE_ROWS = 3  # κ is this, plus the columns that a covariance joins.
 _FREE_SIZE = 0.5  # Down to this share of the typical variance, a size costs nothing.
@@ -25,6 +25,7 @@ _LEAST_SIZE = 1e-4
 _STRENGTHS = 1, 1 / 4, 1 / 16, 1 / 64, 1 / 256  # What κ may be tempered to.
 _SIZE_ROUNDS = 4
 _THINNEST = 1e-8  # Of the typical variance. Rounding would decide a thinner direction.
+_ROUNDING = 1e-13  # Added to the squares, so that rounding cannot leave a variance negative.
 _EMPTY = 1e-10  # The least count, in rows.
 
 
@@ -33,8 +34,9 @@ def scatters(found: Expected) -> tuple[Array, Array, Array]:
     counts = np.maximum(found.counts, _EMPTY)
     moves = found.sums / counts[:, None]
     if found.products.ndim == 2:
-        return counts, moves, found.products - found.sums * moves
-    return counts, moves, found.products - outer(moves) * counts[:, None, None]
+        return counts, moves, found.products * (1 + _ROUNDING) - found.sums * moves
+    products = found.products * (1 + _ROUNDING * np.eye(moves.shape[1]))
+    return counts, moves, products - outer(moves) * counts[:, None, None]
 
 
 def _traces(mixture: NormalMixture, matrices: Array) -> Array:
@@ -191,9 +193,16 @@ class ComponentPrior:
         thin = ~(np.einsum("kij,kij->k", relative, relative) <= 1)
         if not thin.any():
             return mixture
-        values, vectors = np.linalg.eigh(covariances[thin] / outer(np.where(root > 0, root, 1.0)))
-        lacking = np.maximum(np.maximum(1e-14 * values[:, -1:], 1.0) - values, 0.0)
-        raised = vectors * np.sqrt(lacking)[:, None, :] * root[:, None]
+        # In the basis that whitens Σ + floor, the floor has eigenvalues μ and Σ has 1 − μ. There
+        # the thin directions keep their digits, however wide the others are.
+        some = covariances[thin] * (1 + THIN * np.eye(len(root)))
+        factor = Cholesky(some + np.diag(np.where(root > 0, self.floor, 1.0)), thin=0.0)
+        if not factor.full_rank.all():  # Only an extrapolation can be so far from a covariance.
+            return mixture
+        relative = factor.inverse * root
+        shares, vectors = np.linalg.eigh(relative @ relative.mT)
+        raised = factor.lower @ (vectors * np.sqrt(np.maximum(2 * shares - 1, 0))[:, None, :])
+        raised *= (root > 0)[:, None]
         covariances = covariances.copy()
-        covariances[thin] += raised @ raised.mT
+        covariances[thin] = some + raised @ raised.mT
         return NormalMixture(weights, centre, offsets, covariances)

@@ -34,7 +34,7 @@ from suffstat.summaries.column_moments import ColumnMoments
 from suffstat.summaries.names import BY
 from suffstat.summaries.summary import Summary
 
-_SAMPLE_ROWS = 1 << 14
+_SAMPLE_ROWS, _SAMPLE_CELLS = 1 << 14, 1_500_000
 _HELD_CELLS = 1 << 20  # A table this small is kept for the passes, instead of being read again.
 _ONLY_FIT = (
     "which component a row belongs to depends on all the other rows, so a mixture cannot {}; "
@@ -144,7 +144,7 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):
             raise InputError("a mixture needs rows that differ; these are as good as 1 sample")
         means = self._starting_means(source, data.dim)
         k = len(means) if means is not None else self.n_components
-        most = _SAMPLE_ROWS
+        most = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // data.dim, 1024))
         if not isinstance(k, str):
             cells = data.dim ** (1 if self.covariance == "diagonal" else 2)
             check_room(k * cells, f"n_components={k:,}, of {data.dim:,} columns,", copies=40)

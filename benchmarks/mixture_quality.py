@@ -1,15 +1,20 @@
-"""The held-out log density of GaussianMixture beside that of scikit-learn with ten starts.
+"""GaussianMixture and GaussianClassifier on held-out rows, beside scikit-learn.
 
 Run it with `python -m benchmarks.mixture_quality`. Each figure is a mean over five folds.
 """
 
+from functools import partial
+
 import numpy as np
 import statsmodels.api as sm
 from sklearn import datasets, mixture
-from sklearn.model_selection import KFold
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
 
 import suffstat as ss
 
+FOLDS = KFold(5, shuffle=True, random_state=0)
 TIE = 0.001  # In nats a row: both have found the same peak.
 
 
@@ -59,11 +64,11 @@ def tables():
 
 
 def held_out(model, rows):
-    folds = KFold(5, shuffle=True, random_state=0).split(rows)
+    folds = FOLDS.split(rows)
     return np.mean([model.fit(rows[train]).score(rows[test]) for train, test in folds])
 
 
-def main():
+def densities():
     print("| data | rows × columns | components | suffstat | scikit-learn | difference |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     gains = []
@@ -74,8 +79,41 @@ def main():
         shape = f"{len(rows):,} × {rows.shape[1]}"
         print(f"| {name} | {shape} | {k} | {ours:.4f} | {theirs:.4f} | {gains[-1]:+.4f} |")
     higher, lower = sum(gain >= 0 for gain in gains), sum(gain < -TIE for gain in gains)
-    print(f"\nAt least as high on {higher} of {len(gains)}; lower by more than {TIE} on {lower}.")
+    print(f"\nAt least as high on {higher} of {len(gains)}; lower by more than {TIE} on {lower}.\n")
+
+
+def alarms():
+    """How many held-out rows of the real tables fall below each tail probability."""
+    tails = []
+    for rows, k in list(tables().values())[:10]:
+        for train, test in FOLDS.split(rows):
+            tails.extend(ss.GaussianMixture(k).fit(rows[train]).tail_probability(rows[test]))
+    shares = (f"{np.mean(np.less(tails, x)):.4f} below {x}" for x in (0.001, 0.01, 0.05))
+    print(f"Of {len(tails):,} held-out real rows: {', '.join(shares)}.\n")
+
+
+def classifiers():
+    print("| data | covariance | accuracy | mean stated probability | scikit-learn's accuracy |")
+    print("| --- | --- | ---: | ---: | ---: |")
+    peers = {
+        "shared": LinearDiscriminantAnalysis(),
+        "full": QuadraticDiscriminantAnalysis(),
+        "diagonal": GaussianNB(),
+    }
+    for name in "wine", "breast_cancer", "digits":
+        rows, labels = getattr(datasets, f"load_{name}")(return_X_y=True)
+        guess = partial(cross_val_predict, X=rows, y=labels, cv=FOLDS)
+        for covariance, peer in peers.items():
+            stated = guess(ss.GaussianClassifier(covariance), method="predict_proba")
+            try:
+                theirs = f"{np.mean(guess(peer) == labels):.3f}"
+            except np.linalg.LinAlgError:
+                theirs = "refuses"
+            ours = f"{np.mean(stated.argmax(1) == labels):.3f} | {stated.max(1).mean():.3f}"
+            print(f"| {name.replace('_', ' ')} | {covariance} | {ours} | {theirs} |")
 
 
 if __name__ == "__main__":
-    main()
+    densities()
+    alarms()
+    classifiers()

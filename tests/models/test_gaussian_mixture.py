@@ -169,6 +169,11 @@ def test_copied_columns_with_wild_values(covariance):
         assert np.isfinite(ss.GaussianMixture(3, covariance).fit(rows).log_pdf(rows)).all()
 
 
+def test_a_rare_flag_takes_no_component():
+    rows = np.c_[blobs(), np.arange(600) == 5]
+    close(ss.GaussianMixture(3).fit(rows).means_[:, :2], MEANS, 0, 0.2)
+
+
 def test_a_tight_cluster_is_not_blurred():
     rng = np.random.default_rng(0)
     rows = np.r_[rng.normal(0, 1, (2000, 2)), rng.normal(1e6, 0.01, (500, 2))]
@@ -239,6 +244,13 @@ def test_every_source_gives_the_same_fit(tmp_path, monkeypatch, weighted):
     assert (model.predict(da.from_array(rows, (900, 2))).compute() == model.predict(rows)).all()
     close(model.score(lazy), model.score(rows))
     assert model.score_table(lazy).compute()["component"].tolist() == model.predict(rows).tolist()
+
+
+def test_wild_rows_outside_the_sample_spoil_no_cluster(monkeypatch):
+    monkeypatch.setattr(fitting, "_SAMPLE_ROWS", 1000)
+    rows = blobs(30_000)
+    rows[[5, 7777]] = [1e7, 0], [3e6, 5e6]
+    close(ss.GaussianMixture().fit(rows).means_[:3], MEANS, 0, 0.05)
 
 
 def test_threads_change_nothing(monkeypatch):

@@ -218,14 +218,15 @@ class NormalMixture:
 
         step = max(4 * _BLOCK_CELLS // (dim + 4), 1024)
 
-        def work(rows: slice, usable: Array | None = None) -> Expected:
-            block, given = _as_float64(values[rows]), checked_weights(weights, rows)
+        def gathered(block: Array, each: Array) -> Expected:
             found = np.zeros(self.count), np.zeros((self.count, dim)), np.zeros(shape)
-            each = given if usable is None else usable
-            log_likelihood = tiles.add_expected(block, each, metric, offsets, *found)
-            if usable is None and not np.isfinite(log_likelihood):
-                return work(rows, screen(block, given, rows.start, None)[0])
-            return Expected(log_likelihood, *found)
+            return Expected(tiles.add_expected(block, each, metric, offsets, *found), *found)
+
+        def work(rows: slice) -> Expected:
+            block, given = _as_float64(values[rows]), checked_weights(weights, rows)
+            if np.isfinite((found := gathered(block, given)).log_likelihood):
+                return found
+            return gathered(block, screen(block, given, rows.start, None)[0])
 
         def in_blocks(task: slice) -> Expected:
             return reduce(add, map(work, slices(task.stop, step, task.start)))

@@ -189,7 +189,7 @@ def _figure(
     mixture, is_classifier = model.distribution, isinstance(model, GaussianClassifier)
     level, view = (
         checked_level(level),
-        _view(model, columns, "classes" if is_classifier else "them"),
+        _view(model, columns, "classes" if is_classifier else "clusters"),
     )
     points, note = (None, "") if data is None else _points(model, data, y, view)
     seen, notes = _seen_in(view, mixture), [view.note, note]

@@ -95,15 +95,14 @@ class ComponentPrior:
 
     @classmethod
     def of(
-        cls, covariance: Covariance, shape: Array, steps: Array, shares: Array, overall: Array
+        cls, covariance: Covariance, shape: Array, steps: Array, shares: Array
     ) -> ComponentPrior:
         """A value is as coarse as its column's step, or, if many rows share it, as their share.
 
         Spread evenly over a width h, it has the variance h²/12.
         """
         variances = shape if shape.ndim == 1 else diagonal(shape)
-        rounding = np.minimum(steps**2 / 12, overall / 3)
-        floor = np.maximum(rounding, np.maximum(shares**2 / 12, _THINNEST) * variances)
+        floor = np.maximum(steps**2 / 12, np.maximum(shares**2 / 12, _THINNEST) * variances)
         rows = _SPARE_ROWS + (np.count_nonzero(variances) if shape.ndim == 2 else 1)
         return cls(covariance, shape, float(rows), floor)
 

@@ -150,10 +150,10 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):
             check_room(k * cells, f"n_components={k:,}, of {data.dim:,} columns,", copies=40)
             most = max(most, 64 * k)
         is_small = float(data.n) * data.dim <= _HELD_CELLS and type(source.data) is not np.ndarray
-        held = sample_of(source, max(most, _HELD_CELLS // data.dim * is_small), rng)
+        drawn, held = sample_of(source, data, most, _HELD_CELLS // data.dim * is_small, rng)
         expected = pass_in_memory(*held.rows()) if held.is_complete else pass_over(source)
         with one_blas_thread:
-            sample = held.cut_to(most).rows()
+            sample = drawn.rows()
             search = Search(*sample, data.mean, data.squares / data.n, self.covariance, rng, report)
             if means is not None:
                 start = search.from_means(means)

@@ -95,7 +95,7 @@ class Search:
         steps, shares = self._coarseness
         least = np.maximum(least, steps**2 / 48)
         shape = typical(counts, covariances, least, self._variances)
-        return ComponentPrior.of(self._covariance, shape, steps, shares, self._variances)
+        return ComponentPrior.of(self._covariance, shape, steps, shares)
 
     def _prior_of_partition(self, partition: NormalMixture) -> ComponentPrior:
         found = partition.expected(self._values, self._weights, self._covariance == "diagonal")

@@ -52,6 +52,11 @@ class Partition(Estimator[S]):
     @abstractmethod
     def distribution(self) -> NormalMixture: ...
 
+    @property
+    def _kind(self) -> Covariance:
+        """That of the fitted parameters, if it keeps any: a new setting waits for the next fit."""
+        return self._state.parameters.covariance if self._state.parameters else self.covariance
+
     def _check_covariance(self) -> None:
         if not isinstance(self.covariance, str) or self.covariance not in get_args(Covariance):
             choices = listing(get_args(Covariance))
@@ -76,8 +81,7 @@ class Partition(Estimator[S]):
     def covariances_(self) -> Array:
         """Shape (k, d, d); (d, d) if it is shared; (k, d) if they are diagonal."""
         covariances = self.distribution.covariances
-        is_shared = self.covariance == "shared" and covariances.shape[:-2] == (1,)
-        return frozen(covariances[0] if is_shared else covariances)
+        return frozen(covariances[0] if self._kind == "shared" else covariances)
 
     def _to_learn(self, columns: Column, roles: dict[Role, Column]) -> Request:
         return Request("rows", columns, roles, on_host=True)

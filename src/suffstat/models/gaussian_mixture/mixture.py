@@ -47,6 +47,7 @@ class NoSuchVerbError(UndefinedError, AttributeError):
 
 
 class FittedMixture(NamedTuple):
+    covariance: Covariance
     weights: Array
     offsets: Array  # Of the means, from that of all the rows.
     covariances: Array  # As `NormalMixture` takes them.
@@ -105,7 +106,7 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):
         fitted = self._state.parameters
         shown = {"n_components": len(fitted.weights) if fitted else self.n_components}
         unsettled = {"converged": False} if fitted and not fitted.converged else {}
-        return shown | {"covariance": self.covariance} | unsettled
+        return shown | {"covariance": self._kind} | unsettled
 
     # Fitting.
 
@@ -164,6 +165,7 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):
             ranks = learned_ranks(found := ascent.point, search.prior, sample, float(data.n))
         order = np.arange(found.count) if means is not None else np.lexsort(found.offsets.T[::-1])
         fitted = FittedMixture(
+            self.covariance,
             found.weights[order],
             found.offsets[order],
             found.covariances if self.covariance == "shared" else found.covariances[order],
@@ -232,7 +234,7 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):
     @result
     def distribution(self) -> NormalMixture:
         """The fitted components."""
-        weights, offsets, covariances, *_ = self._found
+        _, weights, offsets, covariances, *_ = self._found
         count, dim = len(weights), self.summary.dim
         allowed = (count, dim), (count, dim, dim), (1, dim, dim)
         if weights.ndim != 1 or offsets.shape != (count, dim) or covariances.shape not in allowed:

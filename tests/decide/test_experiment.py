@@ -123,6 +123,28 @@ def test_a_gap_costs_only_its_own_metric_and_a_covariates_costs_none():
     close([row["n"], row["difference"]], [2000, fit.params[1]])
 
 
+@pytest.mark.parametrize("gaps", [slice(1), slice(0, None, 2), slice(0, 900, 3), slice(1500)])
+def test_the_origin_of_a_covariate_with_gaps_does_not_matter(gaps):
+    """The gaps are in one row, in all of one arm, in both arms, and in whole parts of a stream."""
+    before = USERS["before"].to_numpy().copy()
+    before[gaps] = np.nan
+    expected = analysed(USERS.with_columns(before=before), covariates=["before", "age"])
+    for origin in (1980, 1e9):
+        moved = USERS.with_columns(before=before + origin)
+        for data in (moved, moved.iter_slices(700)):
+            table = analysed(data, covariates=["before", "age"])
+            close(table[ENDS].drop_nulls(), expected[ENDS].drop_nulls(), 1e-5)
+    plain = analysed()
+    assert expected["difference"].is_between(*plain[ENDS]).drop_nulls().all()
+
+
+def test_one_wild_covariate_does_not_swamp_the_effect():
+    wild = USERS.with_columns(USERS["before"].clone().scatter(0, 99_999))
+    table = analysed(wild, "spend", covariates="before")
+    close(table[ENDS].drop_nulls(), analysed(USERS, "spend")[ENDS].drop_nulls())
+    assert "differ too much between the arms" in table["note"][0]
+
+
 def test_covariates_that_add_nothing_do_no_harm():
     frame = USERS.with_columns(twice=2 * pl.col("before") + 1, flat=3)
     table = analysed(frame, covariates=["before", "twice", "flat"])

@@ -121,8 +121,8 @@ class MetricMoments(Summary):
         dim, shape = first.dim, first._by_metric.shape[-2:]
         totals = np.zeros((groups, *shape))
         for addend in addends:
-            parts = np.ascontiguousarray(addend.summary._state).reshape(-1, *shape)
-            add_metric_states(totals, frozen(addend.places.astype(np.intp)), frozen(parts), dim)
+            parts = addend.summary._state.copy().reshape(-1, *shape)
+            add_metric_states(totals, frozen(addend.places.astype(np.intp)), parts, dim)
         if not np.isfinite(totals).all():
             raise InputError("the values' cubes overflow float64; rescale them to below about 1e95")
         return cls(totals.reshape(groups, -1), None, dim)

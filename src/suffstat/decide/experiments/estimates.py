@@ -88,6 +88,22 @@ def _skew(n: Array, usable: Array, layout: Layout, skewness: Array, spread_ratio
     return np.where(n >= _LEAST_ROWS, left * skewness * np.sqrt(spread_ratio / n) / 3, 0.0)
 
 
+def _imbalance(moments: Moments, means: Array, weight: Array, layout: Layout) -> Array:
+    """How far each arm's covariates, and then their shares of gaps, lie from its segment's.
+
+    `means` may have any origin. A gap counts as the mean of its arm, so only the rest can differ.
+    """
+
+    def of_segment(values: Array, weights: Array) -> Array:
+        return layout.total(weights * values) / np.maximum(layout.total(weights), 0.5)
+
+    values, _ = np.hsplit(means[:, _COVARIATES], 2)
+    _, gaps = np.hsplit(moments.origin[:, _COVARIATES], 2)
+    all_gaps = of_segment(gaps, weight[:, None])
+    middle = of_segment(values, weight[:, None] * (1 - gaps))
+    return np.hstack([(values - middle) * (1 - all_gaps), gaps - all_gaps])
+
+
 def estimate(
     summary: MetricMoments, metric: int, layout: Layout, usable: Array, slopes: Slopes
 ) -> Estimates:
@@ -100,10 +116,7 @@ def estimate(
     n, scatter, weight = moments.n, moments.scatter, moments.n * usable
     reference = moments.origin[weight.argmax()]
     means = moments.mean_minus(reference)
-    covariates = means[:, _COVARIATES]
-    rows = layout.total(weight)
-    middle = layout.total(weight[:, None] * covariates) / np.maximum(rows, 1)[:, None]
-    imbalance = covariates - middle
+    rows, imbalance = layout.total(weight), _imbalance(moments, means, weight, layout)
     coefficients = slopes.inverse @ scatter[:, _COVARIATES, :FIRST_COVARIATE]
     adjustment = np.einsum("gi,gij->gj", imbalance, coefficients)
     moved = means[:, :FIRST_COVARIATE] - adjustment

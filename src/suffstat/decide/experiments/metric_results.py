@@ -22,6 +22,7 @@ from suffstat.summaries.names import Name
 
 _JEFFREYS = 0.5  # A uniform prior would favour a small arm wherever successes are rare.
 _SMALLEST = 1e-95
+_MOST_ADDED_VARIANCE = 2.0  # Covariates that multiply the variance by more are not used.
 
 
 class MetricPlan(NamedTuple):
@@ -100,6 +101,11 @@ def metric_columns(
     plain = estimate(summary, metric.position, layout, usable, slopes.only(np.zeros_like(usable)))
     slopes = slopes.only(~too_few)
     own = estimate(summary, metric.position, layout, usable, slopes) if covariates else plain
+    # One arm's wild covariate has the others' regressions read far outside their rows.
+    after, before = (layout.total(np.where(usable, x.variance, 0.0)) for x in (own, plain))
+    if (too_uneven := after > _MOST_ADDED_VARIANCE * before).any():
+        slopes = slopes.only(~too_uneven)
+        own = estimate(summary, metric.position, layout, usable, slopes)
     as_shares = is_yes_or_no & (layout.total(slopes.rank) == 0)
     all_alike = layout.total(successes * usable) % layout.total(n * usable) == 0
     no_noise = usable & np.where(as_shares, all_alike, ~(own.row_variance > 0))
@@ -136,6 +142,7 @@ def metric_columns(
         *remarks,
         (no_base, "the control has no successes, so there is no lift"),
         (too_few & is_compared, "an arm has too little data for the covariates, so none is used"),
+        (too_uneven, "the covariates differ too much between the arms to help, so none is used"),
         *_constant(moments, layout, is_compared, covariates),
         (pooled.is_pooled, "the effect is pooled across the segments"),
     ]

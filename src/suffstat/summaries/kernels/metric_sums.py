@@ -1,8 +1,11 @@
 """The first three moments of each metric with its covariates, and how they add.
 
-A metric's variables are its value, its denominator (1 if it has none), the covariates with 0 in
-their gaps, and for each covariate a mark that is 1 in its gaps. Its state is that of `states`, then
-the number of values other than 0 and 1, then Σ dᵢ dⱼ dₖ of the deviations, for i ≥ j ≥ k.
+A metric's variables are its value, its denominator (1 if it has none), the covariates, and for each
+covariate a mark that is 1 in its gaps. Those gaps hold the mean of the state's other rows: any
+fixed number would make the results depend on the covariate's origin.
+
+A state is that of `states`, then the number of values other than 0 and 1, then Σ dᵢ dⱼ dₖ of the
+deviations, for i ≥ j ≥ k.
 """
 
 import numpy as np
@@ -71,9 +74,12 @@ def _centre(values: Array) -> tuple[float, float, bool]:
     return origin, remainder, sizes > 0
 
 
-@inlined
+@kernel
 def _packed(i: int, j: int, k: int) -> int:
-    return i * (i + 1) * (i + 2) // 6 + j * (j + 1) // 2 + k
+    """Where among the third moments that of these variables is, in whichever order they come."""
+    high, low = max(i, j, k), min(i, j, k)
+    middle = i + j + k - high - low
+    return high * (high + 1) * (high + 2) // 6 + middle * (middle + 1) // 2 + low
 
 
 @kernel
@@ -101,10 +107,54 @@ def _complete_rows(values: Array, denominators: Array) -> Array:
 
 
 @kernel
-def _mark_gaps(values: Array, marks: Array) -> None:
+def _fill_gaps(values: Array, marks: Array) -> None:
+    first, total, count = 0.0, 0.0, 0
     for i in range(len(values)):
-        is_gap = values[i] != values[i]
-        marks[i], values[i] = is_gap, 0.0 if is_gap else values[i]
+        marks[i] = values[i] != values[i]
+        if not marks[i]:
+            first = first if count else values[i]
+            total, count = total + (values[i] - first), count + 1
+    mean = first + total / max(count, 1)
+    for i in range(len(values)):
+        values[i] = mean if marks[i] else values[i]
+
+
+@kernel
+def _move_gaps(state: Array, dim: int, j: int, mark: int, by: float) -> None:
+    """Add `by` to what fills the gaps of variable j, which thus gains `by` times its mark."""
+    at_remainder, at_scatter = offsets(dim)
+    scatter, third = state[at_scatter:], state[at_scatter + dim * dim + 1 :]
+    state[ORIGIN + j], rest = two_sum(state[ORIGIN + j], by * state[ORIGIN + mark])
+    state[at_remainder + j] += rest
+    for a in range(dim):
+        scatter[j * dim + a] += by * scatter[mark * dim + a]
+    for a in range(dim):
+        scatter[a * dim + j] += by * scatter[a * dim + mark]
+    # The binomial expansions, each before the terms that it reads are changed.
+    with_marks = 3 * third[_packed(j, mark, mark)] + by * third[_packed(mark, mark, mark)]
+    third[_packed(j, j, j)] += by * (3 * third[_packed(j, j, mark)] + by * with_marks)
+    for a in range(dim):
+        if a != j:
+            with_marks = 2 * third[_packed(j, mark, a)] + by * third[_packed(mark, mark, a)]
+            third[_packed(j, j, a)] += by * with_marks
+    for a in range(dim):
+        for b in range(a + 1):
+            if a != j and b != j:
+                third[_packed(j, a, b)] += by * third[_packed(mark, a, b)]
+
+
+@kernel
+def _fill_alike(total: Array, part: Array, dim: int) -> None:
+    """Move the gaps of two states to the mean of both."""
+    count, at_remainder = (dim - FIRST_COVARIATE) // 2, offsets(dim)[0]
+    for j in range(FIRST_COVARIATE, FIRST_COVARIATE + count):
+        mark, rest = j + count, at_remainder + j
+        a = total[WEIGHT] * (1 - total[ORIGIN + mark])  # The rows with no gap.
+        b = part[WEIGHT] * (1 - part[ORIGIN + mark])
+        if 0 < a + b < total[WEIGHT] + part[WEIGHT]:
+            apart = (part[ORIGIN + j] - total[ORIGIN + j]) + (part[rest] - total[rest])
+            _move_gaps(total, dim, j, mark, apart * (b / (a + b)))
+            _move_gaps(part, dim, j, mark, -apart * (a / (a + b)))
 
 
 @kernel
@@ -112,6 +162,8 @@ def _add(total: Array, part: Array, steps: Array) -> None:
     """Parts of a and b rows, whose means lie δ apart, have the third moment (Pébay)
 
     Tᵃ + Tᵇ + δᵢ δⱼ δₖ ab(a − b)/n² + the three terms like δᵢ (a Sᵇⱼₖ − b Sᵃⱼₖ)/n.
+
+    `part` is changed too.
     """
     dim, a, b = len(steps), total[WEIGHT], part[WEIGHT]
     at_remainder, at_scatter = offsets(dim)
@@ -121,6 +173,7 @@ def _add(total: Array, part: Array, steps: Array) -> None:
         for j in range(WEIGHT, len(total) if b else 0):
             total[j] = part[j]
         return
+    _fill_alike(total, part, dim)
     share, kept = b / (a + b), a / (a + b)
     total[WEIGHT] += b
     total[at_others] += part[at_others]
@@ -154,7 +207,7 @@ def _add(total: Array, part: Array, steps: Array) -> None:
 
 @kernel
 def add_metric_states(totals: Array, places: Array, parts: Array, dim: int) -> None:
-    """Add parts[i], of shape (metrics, size), to totals[places[i]]."""
+    """Add parts[i], of shape (metrics, size), to totals[places[i]]. `parts` is changed."""
     steps = np.empty(dim)
     for i in range(len(parts)):
         for m in range(parts.shape[1]):
@@ -206,7 +259,7 @@ def _add_rows(
             if n < size:
                 take_rows(work[j], kept, work[j])
             if gaps:
-                _mark_gaps(work[j, :n], work[mark])
+                _fill_gaps(work[j, :n], work[mark])
             origins[j], remainders[j], varies[j] = _centre(work[j, :n])
             origins[mark], remainders[mark], varies[mark] = (
                 _centre(work[mark, :n]) if gaps else (0.0, 0.0, False)

@@ -164,6 +164,55 @@ def test_series_with_no_noise():
     close(starts(stuck), [60, 120], atol=1)  # Row 120 happens to be near the stuck value.
 
 
+@pytest.mark.parametrize("stay", [6, 50, 2000])
+@pytest.mark.parametrize("prices", [[9.99, 12.99], [9.99, 12.99, 11.49, 11.99], [1, 2, 1]])
+def test_every_move_of_a_price_is_a_change(prices, stay):
+    table = ss.change_points(np.repeat(prices, stay))
+    assert table["start"].to_list() == list(range(0, stay * len(prices), stay))
+    assert table["probability"].min() > 0.99
+
+
+def test_a_blip_a_rounded_trend_and_values_carried_forward_are_no_moves():
+    assert starts([1] * 50 + [7] + [1] * 50 + [2] * 50) == [101]
+    assert starts(np.arange(600) // 15) == []
+    assert starts(np.repeat(np.random.default_rng(15).normal(size=60).cumsum(), 7)) == []
+    daily, weekly = ss.change_points(np.repeat(STEPS, 7)), ss.change_points(STEPS)
+    close(daily["start"], 7 * weekly["start"])
+    close(daily["upper"] - daily["lower"], weekly["upper"] - weekly["lower"], 0.01)
+
+
+@pytest.mark.parametrize("draw", [stats.lognorm(1.5), stats.gamma(0.3), stats.cauchy()])
+def test_long_tails_in_a_long_series_are_no_change(draw):
+    assert np.mean(each_row(draw.rvs((40, 5000), random_state=16))[1] > 0) <= 0.03
+
+
+@pytest.mark.parametrize("correlation", [0, 0.6])
+def test_noisy_days_and_quiet_nights_are_no_change(correlation):
+    time = np.datetime64("2024-01-01T00:00") + np.arange(2000) * np.timedelta64(10, "m")
+    is_day = np.arange(2000) % 144 < 70
+    for x in autoregression(np.random.default_rng(17), correlation, (3, 2000)) * (1 + 3 * is_day):
+        assert starts(x, time=time) == []
+        x[1200:] += 20
+        close(np.searchsorted(time, np.array(starts(x, time=time), time.dtype)), [1200], atol=1)
+
+
+def test_every_december_is_no_change():
+    days = np.arange("2015-01-01", "2021-01-01", dtype="M8[D]")
+    is_december = days.astype("M8[M]").astype(int) % 12 == 11
+    assert starts(np.random.default_rng(18).normal(5 * is_december), time=days) == []
+
+
+@pytest.mark.parametrize("model", [ss.BayesNormal(), ss.BayesPoisson()])
+@pytest.mark.parametrize("shared_sd", [0, 2])
+def test_the_interval_covers_when_rows_of_one_time_share_its_luck(model, shared_sd):
+    rng = np.random.default_rng(19)
+    counts = rng.poisson(np.repeat(rng.normal(20, shared_sd, (200, 40)), 30, axis=1))
+    table, changes = each_row(counts, model, time=np.indices(counts.shape)[1] // 30)
+    whole = table.filter(changes[table["group"]] == 0)
+    assert len(whole) > 180
+    assert 0.91 < ((whole["lower"] < 20) & (whole["upper"] > 20)).mean() < 0.99
+
+
 @pytest.mark.parametrize("n", range(1, 14))
 def test_short_series(n):
     table = ss.change_points(STEPS[:n] / 10 + 100 * (np.arange(n) >= n // 2))

@@ -36,13 +36,15 @@ def test_the_filter_gives_a_multivariate_t(noise):
     shape = SCALE.variance * contrasts @ cov @ contrasts.T
     expected = stats.multivariate_t.logpdf(contrasts @ x, shape=shape, df=SCALE.dof)
     expected += (n - 1) / 2 * np.log(2 * np.pi) - SCALE.level_cost - 0.5
-    points = np.column_stack([x, np.diff(t, prepend=0), variances])
+    points = np.column_stack([x, np.diff(t, prepend=0), variances, np.ones(len(x))])
     close(evidence(points, noise), expected, atol=0.05)  # Stirling is out by 1 / (6 dof).
 
 
 def test_a_split_is_the_sum_of_its_parts():
     rng, noise = np.random.default_rng(1), Noise(0.6, 1.0, 0.2)
-    points = np.column_stack([rng.normal(size=30), rng.integers(1, 4, 30), rng.uniform(1, 2, 30)])
+    points = np.column_stack(
+        [rng.normal(size=30), rng.integers(1, 4, 30), rng.uniform(1, 2, 30), np.ones(30)]
+    )
     found = split_evidence(points, bank(noise), SCALE, 4)
     close(found[0], evidence(points, noise))
     parts = [evidence(points[:k], noise) + evidence(points[k:], noise) for k in range(4, 27)]
@@ -54,7 +56,7 @@ def test_the_search_comes_within_one_nat_of_trying_every_start():
     rng, n, penalty, same = np.random.default_rng(2), 150, 5.0, 0
     for _ in range(30):
         levels = rng.normal(0, 1.5, 6)[np.sort(rng.integers(0, 6, n))]
-        points = np.column_stack([levels + rng.normal(size=n), np.ones((n, 2))])
+        points = np.column_stack([levels + rng.normal(size=n), np.ones((n, 3))])
         best = np.r_[0.0, np.full(n, -np.inf)]
         for stop in range(4, n + 1):
             best[stop] = max(

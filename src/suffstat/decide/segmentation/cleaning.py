@@ -1,6 +1,7 @@
 """What is no change, and is taken out before the search: outliers and seasons."""
 
 from collections.abc import Sequence
+from math import comb
 
 import numpy as np
 
@@ -10,11 +11,18 @@ from suffstat.runtime.compiling import kernel
 _OUTLIER_SDS = 4.0
 _BLOCK = 64  # The points from which the noise's local sd is taken.
 _QUARTILE_TO_SD = 0.8693  # The upper quartile of a Normal's distance from its mean is 1.15 sds.
+_NORMAL_WOBBLE = 0.13  # The median change in log sd from block to block, of Normal noise.
+_LONGEST_RUN, _CHANCE_RUNS = 8, 0.003  # The second is how many runs a series may have by chance.
 _LEAST_CYCLES = 4
+_MOST_PARTS = 24  # Of a cycle, each with a spread of its own.
+_LEAST_SPREAD_F, _CALMEST = 4.0, 0.2
 _LEAST_F = 8.0  # Far above the usual bound, since the remainder is autocorrelated.
 _LEAST_SHARE = 0.1
 _HUBER_ROUNDS = 3
 _LEAP_SDS = 5.0
+_MOST_MOVES = (
+    20  # More exact steps than this are rather a rounded trend, or values carried forward.
+)
 
 
 def local_sds(steps: Array) -> Array:
@@ -23,6 +31,22 @@ def local_sds(steps: Array) -> Array:
     whole = len(steps) // size * size
     blocks = np.vstack([steps[:whole].reshape(-1, size), steps[-size:]])
     return _QUARTILE_TO_SD * np.sort(blocks, axis=1)[:, 3 * (size - 1) // 4]
+
+
+def is_stepwise(values: Array, shortest: int) -> bool:
+    """Whether the values hold still between a few lasting moves, as a price or a setting does."""
+    firsts = np.flatnonzero(np.diff(values, prepend=np.inf))
+    lasting = values[firsts[np.diff(firsts, append=len(values)) >= shortest]]
+    blips, moves = len(firsts) - len(lasting), np.count_nonzero(np.diff(lasting))
+    return bool(0 < moves <= _MOST_MOVES and blips <= moves)
+
+
+def readings(values: Array) -> Array | None:
+    """Where each new value comes, if there are many and nearly all of them are carried forward."""
+    firsts = np.flatnonzero(np.diff(values, prepend=np.inf))
+    if _MOST_MOVES + 1 < len(firsts) < 0.6 * len(values) and np.mean(np.diff(firsts) > 1) > 0.9:
+        return firsts
+    return None
 
 
 @kernel
@@ -60,20 +84,36 @@ def _of_three(choose: np.ufunc, values: Array) -> Array:
     return choose(choose(padded[:-2], padded[2:]), values)
 
 
+def _lasting_sds(sds: Array) -> Array:
+    """The usual sd for each block, but for stretches that are clearly noisier or calmer.
+
+    A limit that moved by chance would cut long tails unevenly, and so make changes of spread. The
+    longer the tails, the more the blocks differ by chance.
+    """
+    usual, wobbles = np.sort(sds)[len(sds) // 2], np.sort(np.abs(np.diff(np.log(sds))))
+    doubt = min(max(wobbles[(len(wobbles) - 1) // 2] / _NORMAL_WOBBLE, 1.0), 3.0)
+    is_noisier = (_of_three(np.minimum, sds) > 1.5**doubt * usual) | (sds > 4**doubt * usual)
+    noisier, highest = _of_three(np.maximum, sds * is_noisier), _of_three(np.maximum, sds)
+    return np.maximum(noisier, np.where(2**doubt * highest < usual, highest, usual))
+
+
 def outliers(values: Array, variances: Array, sds: Array, longest: int) -> Array:
     """Runs of at most `longest` points that leave the series (Hampel's filter), or lie in a step.
 
     A running median follows a lasting step at once. The limit rises a little ahead of a noisier
-    stretch, so that its start is not taken for outliers.
+    stretch, so that its start is not taken for outliers. Where outliers are so common that longer
+    runs of them come by chance, those are outliers too.
     """
-    # A limit that moved by chance would cut long tails unevenly, and so make changes of spread.
-    usual = np.sort(sds)[len(sds) // 2]
-    lasting = _of_three(np.minimum, sds)
-    around = _of_three(np.maximum, np.where((lasting > 1.5 * usual) | (sds > 4 * usual), sds, 0.0))
-    highest = _of_three(np.maximum, sds)
-    around = np.maximum(around, np.where(2 * highest < usual, highest, usual))
-    limits = _OUTLIER_SDS * np.repeat(around, _BLOCK)[: len(values)] * np.sqrt(variances)
-    return _far_from_median(values, limits, longest) | _between_leaps(values, limits, longest)
+    limits = _OUTLIER_SDS * np.repeat(_lasting_sds(sds), _BLOCK)[: len(values)] * np.sqrt(variances)
+    far, reach, n = _far_from_median(values, limits, longest), longest, len(values)
+    share = np.count_nonzero(far) / n
+    while reach < min(_LONGEST_RUN, n // 20):
+        if n * comb(2 * reach, reach) * share ** (reach + 1) < _CHANCE_RUNS:
+            break
+        reach += 1
+    if reach > longest:
+        far = _far_from_median(values, limits, reach)
+    return far | _between_leaps(values, limits, longest)
 
 
 @kernel
@@ -144,3 +184,21 @@ def without_seasons(values: Array, positions: Array, periods: Sequence[int]) -> 
         if is_clear and explained > _LEAST_SHARE * left:
             values, leaps = values - np.where(counts > 0, profile, 0.0)[phases], None
     return values
+
+
+def noise_cycle(values: Array, variances: Array, positions: Array, period: int) -> Array:
+    """A factor for each of the `variances`: 1, unless parts of the cycle are clearly noisier."""
+    parts = min(period, _MOST_PARTS)
+    if not 2 <= period <= min(positions[-1] + 1, 2 * len(values)) / _LEAST_CYCLES:
+        return np.ones(len(values))
+    steps = np.abs(np.diff(values)) / np.sqrt(variances[1:] + variances[:-1])
+    steps, part = np.minimum(steps, np.quantile(steps, 0.98)), positions % period * parts // period
+    # A step belongs to the points at both of its ends.
+    counts = np.bincount(part[1:], minlength=parts) + np.bincount(part[:-1], minlength=parts)
+    sums = np.bincount(part[1:], steps, parts) + np.bincount(part[:-1], steps, parts)
+    usual = steps.mean()
+    sizes = (sums + usual) / (counts + 1)
+    explained = counts @ (sizes - usual) ** 2 / 2
+    if not explained > _LEAST_SPREAD_F * (parts - 1) * steps.var():
+        return np.ones(len(values))
+    return np.maximum(sizes / usual, _CALMEST)[part] ** 2

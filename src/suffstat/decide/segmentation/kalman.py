@@ -17,9 +17,9 @@ from suffstat._types import Array
 from suffstat.runtime.compiling import kernel, summing_kernel
 
 LANES = 16
-# The columns of `points`: the time since the point before is in usual steps, and the variance is
-# that of the white noise, relative to a typical point's.
-VALUE, ELAPSED, VARIANCE = range(3)
+# The columns of `points`: the time since the point before is in usual steps, and the variances are
+# those of the white noise and of the AR(1) noise's innovation, relative to a typical point's.
+VALUE, ELAPSED, VARIANCE, INNOVATION = range(4)
 
 # A bank of filters is one flat array, with a run of LANES for each of these.
 (
@@ -80,8 +80,10 @@ def begin(bank: Bank, lane: int, value: float, variance: float) -> None:
 
 
 @summing_kernel
-def absorb(bank: Bank, value: float, elapsed: float, variance: float) -> None:
-    """Add a point to every lane."""
+def absorb(bank: Bank, points: Array, now: int, later: int) -> None:
+    """Add the point `now` to every lane. `later` is the later of it and the last one added."""
+    value, variance = points[now, VALUE], points[now, VARIANCE]
+    elapsed, innovation = points[later, ELAPSED], points[later, INNOVATION]
     beyond = max(elapsed - 1, 0.0)
     for j in range(LANES):
         # Like correlation ** elapsed, but without a call that would stop the lanes vectorising.
@@ -94,7 +96,7 @@ def absorb(bank: Bank, value: float, elapsed: float, variance: float) -> None:
         ll = bank[_LL + j] + elapsed * (2 * ls + elapsed * (ss + drift * (1 / 3)))
         ls, ss = ls + elapsed * (ss + drift * 0.5), ss + drift
         le, se = kept * (bank[_LE + j] + elapsed * bank[_SE + j]), kept * bank[_SE + j]
-        ee = kept**2 * bank[_EE + j] + (1 - kept**2) * bank[_ECHO_VARIANCE + j]
+        ee = kept**2 * bank[_EE + j] + (1 - kept**2) * bank[_ECHO_VARIANCE + j] * innovation
 
         # The covariance of each part of the state with the value, and the value's own variance.
         with_level, with_slope, with_echo = ll + le, ls + se, le + ee

@@ -6,7 +6,6 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.decide.segmentation.kalman import (
-    ELAPSED,
     LANES,
     VALUE,
     VARIANCE,
@@ -69,7 +68,7 @@ def best_starts(
                     best, previous[now] = scores[lane], starts[lane]
         if now == n:
             break
-        absorb(bank, points[now, VALUE], points[now, ELAPSED], points[now, VARIANCE])
+        absorb(bank, points, now, now)
         if best > -inf and n - now >= shortest:
             place = _spare_lane(order, starts, scores, now, penalty)
             lane = order[place]
@@ -89,7 +88,7 @@ def segment_sums(points: Array, edges: Array, bank: Bank) -> Array:
         for lane in range(LANES):
             begin(bank, lane, points[first, VALUE], points[first, VARIANCE])
         for now in range(first + 1, edges[segment + 1]):
-            absorb(bank, points[now, VALUE], points[now, ELAPSED], points[now, VARIANCE])
+            absorb(bank, points, now, now)
         for lane in range(LANES):
             found[0, segment, lane], found[1, segment, lane] = sums(bank, lane)
     return found
@@ -104,12 +103,12 @@ def split_evidence(points: Array, bank: Bank, scale: Scale, shortest: int) -> Ar
     for now in range(1, n):
         scatter, log_product = sums(bank, lane)
         found[now] = log_evidence(now, scatter, log_product, scale)
-        absorb(bank, points[now, VALUE], points[now, ELAPSED], points[now, VARIANCE])
+        absorb(bank, points, now, now)
     # The model is the same with time reversed, so one more pass gives all the second segments.
     begin(bank, lane, points[n - 1, VALUE], points[n - 1, VARIANCE])
     for now in range(n - 1, -1, -1):
         if now < n - 1:
-            absorb(bank, points[now, VALUE], points[now + 1, ELAPSED], points[now, VARIANCE])
+            absorb(bank, points, now, now + 1)
         scatter, log_product = sums(bank, lane)
         found[now] += log_evidence(n - now, scatter, log_product, scale)
         if now and min(now, n - now) < shortest:

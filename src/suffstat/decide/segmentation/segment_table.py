@@ -16,6 +16,8 @@ from suffstat.models.core.result_frames import notes_column, numbers
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.names import TRIALS
 
+_FEWEST_EFFECTIVE = 4.0  # However alike its rows, a segment is worth so many independent ones.
+
 
 def _moments(values: Array, segments: Array) -> tuple[Array, Array, Array]:
     """Each segment's size, mean and sd. `Moments.gather` would double the time to compile."""
@@ -28,6 +30,24 @@ def _moments(values: Array, segments: Array) -> tuple[Array, Array, Array]:
     if ((scatter < np.finfo(float).tiny) & np.logical_or.reduceat(rests != 0, firsts)).any():
         raise InputError(TOO_SMALL)
     return n, values[firsts] + shifts, np.sqrt(scatter / np.where(n > 1, n - 1, np.nan))
+
+
+def _design_effects(rows: OrderedRows, segments: Array) -> Array:
+    """The variance of a segment's mean, over what it would be with unrelated rows at each time.
+
+    An hour's requests share that hour's luck, so a thousand of them may be worth only a few.
+    """
+    is_first = (np.diff(rows.times, prepend=np.inf) != 0) | (np.diff(segments, prepend=-1) != 0)
+    if is_first.all():
+        return np.ones(1)
+    firsts, n = np.flatnonzero(is_first), np.bincount(segments)
+    totals = np.ones(len(segments)) if rows.totals is None else rows.totals
+    rates = np.bincount(segments, rows.values) / np.bincount(segments, totals)
+    errors, n_times = rows.values - rates[segments] * totals, np.bincount(segments[firsts])
+    by_time = np.bincount(segments[firsts], np.add.reduceat(errors, firsts) ** 2)
+    with np.errstate(all="ignore"):
+        effects = by_time / (1 - 1 / n_times) / (np.bincount(segments, errors**2) / (1 - 1 / n))
+    return np.where((n_times > 1) & (effects > 1), effects, 1.0)
 
 
 def _estimates(
@@ -75,7 +95,9 @@ def segment_columns(
     """`rows` are all usable, and the positions in `cuts` are among them."""
     n = np.diff(cuts.first, append=len(rows.values))
     segments, is_change = np.repeat(np.arange(len(n)), n), ~np.isnan(cuts.probability)
-    estimates = _estimates(model, rows, segments, cuts.inflation, level)
+    inflation = cuts.inflation * _design_effects(rows, segments)
+    inflation = np.clip(inflation, 1, np.maximum(n / _FEWEST_EFFECTIVE, 1))
+    estimates = _estimates(model, rows, segments, inflation, level)
     slopes = _slopes(rows, segments) if cuts.has_trend.any() else np.nan
 
     def times(at: Array, where: Array | bool = True) -> pl.Series:

@@ -113,7 +113,9 @@ def test_the_report_is_one_page_in_which_text_stays_text(command, tmp_path):
 
 
 def test_a_report_needs_no_lift(command, tmp_path):
-    assert command("--metric profit --report r.html")[0] == 0
+    assert command("--metric profit --report r.html --plot profit.png")[0] == 0
+    assert "<img" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert command("--metric profit --cap profit=-1e6 --report r.html")[0] == 0
     assert "There is no figure" in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 

@@ -134,6 +134,8 @@ def test_the_origin_of_a_covariate_with_gaps_does_not_matter(gaps):
         for data in (moved, moved.iter_slices(700)):
             table = analysed(data, covariates=["before", "age"])
             close(table[ENDS].drop_nulls(), expected[ENDS].drop_nulls(), 1e-5)
+    assert expected["narrowing"].min() > -0.01
+    assert expected["narrowing"].max() > 0.01
     plain = analysed()
     assert expected["difference"].is_between(*plain[ENDS]).drop_nulls().all()
 

@@ -89,6 +89,14 @@ def test_a_small_arm_of_skewed_amounts_errs_equally_on_both_sides(source):
     assert 0.02 <= wins <= 0.08
 
 
+def test_a_small_arm_with_a_buyer_or_two_is_not_sure_of_its_mean():
+    rng = np.random.default_rng(0)
+    spend = pl.DataFrame({"x": rng.lognormal(0, 1.5, 100_000) * (rng.random(100_000) < 0.01)})
+    ((covers, loses, wins),) = a_a(spend, "x", 2000, 0.1, 400)
+    assert covers >= 0.93
+    assert max(loses, wins) <= 0.08
+
+
 def segmented(rng, lifts, arms=2):
     """Conversions in segments of 100 to 3,000 rows that convert 3% to 40%, and the true effects."""
     sizes, rates = np.exp(rng.uniform(np.log([100, 0.03]), np.log([3000, 0.4]), (len(lifts), 2))).T

@@ -28,6 +28,14 @@ def test_every_lift_is_drawn_in_the_colour_of_its_verdict(backend):
     assert "1 left out" in words(axes)
 
 
+def test_with_no_lift_at_all_the_differences_are_drawn():
+    table = analysed("zero")
+    (axes,) = ss.plot.lifts(table).axes
+    ends = np.array(axes.collections[0].get_segments())[..., 0]
+    np.testing.assert_allclose(ends, table["difference_lower", "difference_upper"].drop_nulls())
+    assert axes.get_xlabel() == "difference from the control"
+
+
 def test_of_many_the_clearest_are_drawn():
     (axes,) = ss.plot.lifts(analysed(), most=2).axes
     assert ticks(axes) == ["up, new", "wait, new"]

@@ -63,7 +63,7 @@ def _figure(table: pl.DataFrame) -> str:
     except ss.UndefinedError as error:
         return _element("p", f"There is no figure: {error}.", "note")
     source = f"data:image/png;base64,{base64.b64encode(image).decode()}"
-    return f'<img src="{source}" alt="The lifts of the table below, each with its interval">'
+    return f'<img src="{source}" alt="The effects of the table below, each with its interval">'
 
 
 def page(

@@ -26,6 +26,10 @@ from suffstat.plot.canvas import (
 from suffstat.runtime.arguments import whole
 
 _VERDICTS = {1: (BLUE, "better"), 0: (GREY, "not clear"), -1: (RED, "worse")}
+_EFFECTS = {
+    "lift": (100, "lift over the control, %"),
+    "difference": (1, "difference from the control"),
+}
 
 
 def draw_effects(
@@ -62,33 +66,33 @@ def _chosen(rows: list[Finding], most: int) -> list[Finding]:
 def lifts(table: Any, most: int = 80, *, ax: Any = None) -> Figure:
     """Every lift in a `table` of `experiment`, or of `compare` with a control, with its interval.
 
-    Of more than `most`, those that are clearest. `ax` is the Axes to draw on.
+    Of more than `most`, those that are clearest. Where no control is clear of zero there are no
+    lifts, and the differences are drawn. `ax` is the Axes to draw on.
     """
     table, most = _as_polars(table), whole(most, "most", 1)
     compared = [row for row in findings(table) if row.interval("difference")]
-    every = [row for row in compared if row.interval("lift")]
-    if not every:
-        raise UndefinedError(
-            "the table has no lift to draw: that takes a control whose mean is clear of zero"
-        )
+    if not compared:
+        raise UndefinedError("the table has no lift to draw: no arm is compared with a control")
+    effect = "lift" if any(row.interval("lift") for row in compared) else "difference"
+    factor, name = _EFFECTS[effect]
+    every = [row for row in compared if row.interval(effect)]
     rows = _chosen(every, most)
     labels = [", ".join(shortened(part, 28) for part in row.labels) for row in rows]
     width = 5.2 + 0.08 * max(map(len, labels))
     figure, axes = panel(ax, (max(width, 6.4), 1.7 + 0.25 * len(rows)))
-    percents = 100 * np.array([row.interval("lift") for row in rows])
-    draw_effects(axes, labels, percents.tolist(), [_VERDICTS[row.direction][0] for row in rows])
-    for place in range(1, len(rows)):  # A line between blocks, unless every row is its own.
-        if rows[place].key[0] != rows[place - 1].key[0] and len({x.key[0] for x in rows}) < len(
-            rows
-        ):
-            axes.axhline(place - 0.5, color=PALE, linewidth=0.8)
-    number_axis(axes.xaxis, "lift over the control, %")
+    intervals = factor * np.array([row.interval(effect) for row in rows])
+    draw_effects(axes, labels, intervals.tolist(), [_VERDICTS[row.direction][0] for row in rows])
+    block_starts = [at for at in range(1, len(rows)) if rows[at].key[0] != rows[at - 1].key[0]]
+    if len(block_starts) < len(rows) - 1:
+        for start in block_starts:
+            axes.axhline(start - 0.5, color=PALE, linewidth=0.8)
+    number_axis(axes.xaxis, name)
     marks = [(Line2D([], [], color=c, marker="o", markersize=5), x) for c, x in _VERDICTS.values()]
     legend(axes, marks, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     lacking = len(compared) - len(every)
     heading(
         axes,
-        shortened(f"lifts by {', '.join(table.columns[: key_width(table)])}", 60),
+        shortened(f"{effect}s by {', '.join(table.columns[: key_width(table)])}", 60),
         f"the {len(rows)} clearest of {len(every):,}" if len(rows) < len(every) else "",
         f"{lacking:,} left out, whose control is not clear of zero" if lacking else "",
     )

@@ -38,10 +38,12 @@ def _names(given: OneOrMore | None, word: str) -> tuple[Name, ...]:
 def _directions(given: bool | Mapping[Any, bool], metrics: Sequence[Name]) -> list[bool]:
     if isinstance(given, bool | np.bool_):
         return [bool(given)] * len(metrics)
-    if not isinstance(given, Mapping) or not set(given) <= set(metrics):
+    if not isinstance(given, Mapping):
+        raise InputError(f"larger_is_better must be True, False or a dict by metric, not {given!r}")
+    if unknown := [name for name in given if name not in metrics]:
         raise InputError(
-            f"larger_is_better must be True, False, or a dict by metric, not {given!r}; "
-            f"the metrics are {listing(metrics)}"
+            f"larger_is_better= (--smaller-is-better) names {listing(unknown)}, "
+            f"but the metrics are {listing(metrics)}"
         )
     return [bool(given.get(metric, True)) for metric in metrics]
 

@@ -16,6 +16,7 @@ from suffstat.summaries.moments import Moments
 _COVARIATES = slice(FIRST_COVARIATE, None)
 _ROUNDING = 1e-12  # A sum of squares that has cancelled to this share of its terms is 0.
 _ROWS_PER_SLOPE = 5  # With fewer, a slope adds more noise than its error shows.
+_LEAST_VARIANCE = 0.04  # Of an arm that has missed the tail, as a share of its segment's.
 _LEAST_ROWS = 10  # For any slope, and for a correction of skew.
 
 
@@ -101,7 +102,7 @@ def _imbalance(moments: Moments, means: Array, weight: Array, layout: Layout) ->
     _, gaps = np.hsplit(moments.origin[:, _COVARIATES], 2)
     all_gaps = of_segment(gaps, weight[:, None])
     middle = of_segment(values, weight[:, None] * (1 - gaps))
-    return np.hstack([(values - middle) * (1 - all_gaps), gaps - all_gaps])
+    return np.hstack([(values - middle) * (1 - all_gaps) * (gaps < 1), gaps - all_gaps])
 
 
 def estimate(
@@ -138,6 +139,8 @@ def estimate(
     skewness = all_cubes / all_squares / np.sqrt(all_squares / rows)
     # An arm in which nobody bought has a mean of 0, but is not sure of it.
     own_variance = np.where(squares > 0, squares / divisor, row_variance)
+    # Nor is one whose only buyer spent little. About n / γ² of its rows are in the tail.
+    own_variance = np.fmax(own_variance, _LEAST_VARIANCE * row_variance / (1 + n / skewness**2))
     variance = own_variance * (1 / n + _quadratic(slopes.inverse, imbalance))
 
     # Where an arm's slopes differ from the control's, its effect depends on who was sampled.
@@ -145,6 +148,9 @@ def estimate(
     excess = trend - layout.total(trend * is_control[:, None])
     covariance = layout.total(scatter[:, _COVARIATES, _COVARIATES] * usable[:, None, None])
     variance += _quadratic(covariance, excess) / rows**2
+    # With long tails a few rows set an arm's slopes, which err by more than its residuals show.
+    common = layout.total(trend * weight[:, None]) / rows[:, None]
+    variance += np.einsum("gi,gi->g", imbalance, trend - common) ** 2
     skew = _skew(n, usable, layout, skewness, np.sqrt(row_variance / own_variance))
     above, below = (moments.origin[:, :FIRST_COVARIATE] - adjustment).T
     return Estimates(above / below, float(origin), centres, variance, dof, skew, row_variance)

@@ -11,7 +11,7 @@ deviations, for i ≥ j ≥ k.
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.runtime.compiling import inlined, kernel, summing_kernel
+from suffstat.runtime.compiling import kernel, summing_kernel
 from suffstat.summaries.kernels.group_runs import take_rows
 from suffstat.summaries.kernels.states import MISSING, ORIGIN, WEIGHT, blend, offsets, two_sum
 

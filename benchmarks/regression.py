@@ -42,8 +42,9 @@ def one_table(n, dim):
 
 
 def _with_intervals(fitted):
-    fitted.conf_int()
-    return fitted.params[1:]
+    lower, upper = fitted.conf_int().T
+    columns = {"mean": fitted.params, "sd": fitted.bse, "lower": lower, "upper": upper}
+    return pl.DataFrame(columns)["mean"][1:]
 
 
 @case("regression", "uneven noise, so robust errors, 1M × 10", 2)

@@ -40,10 +40,11 @@ def _eliminate(
     """Cholesky's method a row at a time, with the inverse of the factor built alongside."""
     dim = np.uint64(scatters.shape[1])
     lower, scales = np.zeros(scatters.shape[1:]), np.zeros(scatters.shape[1])
+    lengths = np.zeros(scatters.shape[1])
     for g in range(len(scatters)):
         for j in range(dim):
             left = magnitude = scatters[g, j, j]
-            relations[g, j, j] = 1.0
+            relations[g, j, j], lengths[j] = 1.0, np.sqrt(left)
             for k in range(j):
                 rest = scatters[g, j, k]
                 for m in range(k):
@@ -54,7 +55,7 @@ def _eliminate(
                 for m in range(k + np.uint64(1)):
                     relations[g, j, m] -= slope * relations[g, k, m]
             for m in range(j):
-                magnitude += (relations[g, j, m] * scatters[g, m, m]) * relations[g, j, m]
+                magnitude += (relations[g, j, m] * lengths[m]) ** 2
             kept[g, j] = left > thin[j] * magnitude + (floors[g, j] if len(floors) else 0.0)
             scales[j] = 1 / np.sqrt(left) if kept[g, j] else 0.0
             residuals[g, j], magnitudes[g, j] = max(left, 0.0), magnitude
@@ -65,7 +66,7 @@ def _by_lapack(scatter: Array, thin: Array, floors: Array | float) -> Eliminatio
     factor = Cholesky(scatter[0], thin=0.0)
     roots = diagonal(factor.lower)
     relations = factor.inverse * roots[:, None]
-    magnitudes = relations**2 @ diagonal(scatter[0])
+    magnitudes = np.square(relations * np.sqrt(diagonal(scatter[0]))).sum(axis=1)
     kept = roots**2 > thin * magnitudes + floors
     found = Elimination(relations[None], roots[None] ** 2, magnitudes[None], kept.reshape(1, -1))
     return found if kept.all() else None

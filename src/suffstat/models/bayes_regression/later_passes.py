@@ -93,7 +93,7 @@ def refined(
     spread = diagonal(moments.scatter)[..., terms.chosen[:-1]]
     offset = moments.n[..., None] * moments.origin[..., terms.chosen[:-1]] ** 2
     rounding = max(_ROUNDING_OF_TEXT, precision) ** 2 * spread + (2 * precision) ** 2 * offset
-    floors = np.einsum("gij,gj->gi", relations**2, np.atleast_2d(rounding)) * ~first.kept
+    floors = np.square(relations * np.sqrt(rounding)[..., None, :]).sum(axis=2) * ~first.kept
     sums = Sums.of(again, chosen, terms.centred)
     sums = sums._replace(dof=first.dof + first.kept.sum(axis=1))
     second = least_squares(sums, predictor.sparse, np.pad(floors, [(0, 0), (0, 1)]))

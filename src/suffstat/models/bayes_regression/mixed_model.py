@@ -121,7 +121,7 @@ def _search(data: _Reduced, start: float, resolution: float) -> Array:
 def _doubt_about_spread(best: _Profile, reach: Array) -> Array:
     """What the error δ in D adds to each group's covariance: 2 (I − D H) E[δ H δ] (I − D H)ᵀ.
 
-    Without it, intervals are too narrow just where D has come out too small (Prasad and Rao, 1990).
+    Without it, intervals are too narrow just where D has come out too small (Prasad and Rao).
     """
     size, units = len(best.mean), np.linalg.cholesky(best.mean_cov)
     white = best.roots @ units

@@ -13,6 +13,7 @@ from suffstat.errors import InputError, NotFittedError, SkippedRowsWarning, list
 from suffstat.io.request import Request
 from suffstat.models.bayes_regression import later_passes, penalties, sandwich
 from suffstat.models.bayes_regression.regression_arguments import (
+    check_named,
     in_declared_order,
     is_readable_in_place,
     named_roles,
@@ -147,6 +148,7 @@ class BayesRegression(RegressionScores):
         taken_in: Any = (),
     ) -> SampledSource:
         self._check_settings()
+        check_named(data, roles)
         request = Request("rows", without_factors(columns, roles, known), roles, known, mixed=True)
         converts = self.missing != "skip" or not is_readable_in_place(data)
         return SampledSource(data, request._replace(converts=converts), taken_in)

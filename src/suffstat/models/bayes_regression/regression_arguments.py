@@ -1,7 +1,9 @@
 """What users pass to a regression beside its numbers, and what its columns' types declare."""
 
 import sys
+from collections.abc import Mapping
 from functools import cache
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,16 @@ def named_roles(
     given = {TARGET: _vector(y), WEIGHTS: weights, BY: by, ABSORB: absorb, CLUSTER: cluster}
     given[FACTORS] = list(dict.fromkeys(factors)) if factors else None
     return {role: value for role, value in given.items() if value is not None}
+
+
+def check_named(data: Data, roles: Mapping[Role, Column]) -> None:
+    """Refuse what can only be meant as names, where the data has none."""
+    is_array = isinstance(data, np.ndarray) and data.dtype.names is None
+    if is_array and FACTORS in roles:
+        raise InputError("factors= names columns, but an array has no names; pass a frame")
+    y = roles.get(TARGET)
+    if isinstance(y, Number) and y not in list(() if is_array else getattr(data, "columns", ())):
+        raise InputError(f"y must be a column's name or have a value for each row, unlike {y!r}")
 
 
 def without_factors(columns: Column, roles: dict[Role, Column], known: Names) -> Column:

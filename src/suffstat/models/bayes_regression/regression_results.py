@@ -161,11 +161,14 @@ class RegressionResults(Estimator[DesignMoments]):
         if self._is_stated or self.pools:
             return []
         terms, shape = self._terms, self._data.batch_shape
-        advice = "add rows, leave out columns, or pass prior='ridge'"
+        advice = "add rows" + ", leave out columns, or pass prior='ridge'" * (self._prior is None)
         if terms.factors and not shape:
             widest = max(terms.factors, key=lambda factor: len(factor.levels))
             advice = f"{widest.name!r} has {len(widest.levels):,} levels; {advice}"
-        too_few = f"too few rows for {len(terms.names):,} terms" + f"; {advice}" * (not shape)
+        count = len(terms.names)
+        too_few = f"too few rows for {count:,} term{'s' * (count > 1)}" + f"; {advice}" * (
+            not shape
+        )
         return [*super().undefined(), (self._has_too_few_rows.reshape(shape), too_few)]
 
     def _remarks(self) -> Notes:

@@ -200,7 +200,7 @@ def moments_of(
     if is_foreign(values) or dim > _WIDEST_TILE:  # Each block is threaded within.
         cells = 1 << (24 if is_foreign(values) else 21)
         return reduce(add, map(of_block, slices(n, max(cells // dim, 1024))))
-    if weights is not None or dim == 1:
+    if weights is not None or dim == 1 or n * dim <= CHUNK_CELLS:
         return summed(of_block, n, dim, size)
 
     tasks = chunks(n, max(CHUNK_CELLS // dim, 4096), size)

@@ -25,7 +25,7 @@ def panel(n, groups):
 
 @case("regression", "fit and table, 4M × 10", 10, 4_000_000, 10)
 @case("regression", "fit and table, 300,000 × 100", 4, 300_000, 100)
-@case("regression", "fit and table, 1,000 × 5", 1, 1000, 5)
+@case("regression", "fit and table, 1,000 × 5", 0.5, 1000, 5)
 def one_table(n, dim):
     import statsmodels.api as sm
     from sklearn.linear_model import Ridge

@@ -220,6 +220,13 @@ def test_gaps_are_skipped_and_counted_or_refused(column, roles):
         assert model.score_table(gappy)["note"][3:5].to_list() == [None, "a value is missing"]
 
 
+def test_a_batch_may_lack_a_factor_altogether():
+    blank = FRAME[:2].with_columns(colour=pl.lit(None, pl.String))
+    with pytest.warns(ss.SkippedRowsWarning):
+        model = classical().partial_fit(blank, "y", columns=COLUMNS)
+    assert_matches(model.partial_fit(FRAME).table(), reference(FRAME))
+
+
 def test_new_levels_and_groups_have_no_prediction():
     model = classical().fit(FRAME, "y", columns=COLUMNS, by="side", absorb="shop")
     new = FRAME[:4].with_columns(
@@ -296,6 +303,8 @@ def test_large_arrays_with_a_gap_a_constant_and_a_drift():
         (lambda m: m.fit(X), "requires y"),
         (lambda m: m.fit(X, Y[1:]), "y has 239 values"),
         (lambda m: m.fit(X[:, 0], Y), "Reshape"),
+        (lambda m: m.fit(X, 1), "a value for each row"),
+        (lambda m: m.fit(X, Y, factors="x0"), "an array has no names"),
         (lambda m: m.fit(FRAME, "colour", columns="x"), "numbers are needed in 'colour'"),
         (lambda m: m.fit(FRAME, "y", columns=["x", "y"]), "cannot also be among"),
         (lambda m: m.fit(FRAME, "y", columns="x", cluster=["shop", "day"]), "takes one column"),

@@ -9,7 +9,7 @@ from suffstat._types import Array, Notes
 from suffstat.distributions.student_t import StudentT
 from suffstat.errors import CellError
 from suffstat.linalg.least_squares import times
-from suffstat.models.bayes_regression.predictor import Block, Predictor
+from suffstat.models.bayes_regression.predictor import CentredRows, Predictor
 from suffstat.models.bayes_regression.regression_rows import RegressionRows, in_target
 from suffstat.models.bayes_regression.sandwich import group_shares
 from suffstat.models.bayes_regression.solution import Solution
@@ -61,12 +61,12 @@ class Forecast(NamedTuple):
         return {"predictive_lower": self.loc - reach, "predictive_upper": self.loc + reach}
 
 
-def predictive_scales(predictor: Predictor, block: Block) -> Array:
+def predictive_scales(predictor: Predictor, block: CentredRows) -> Array:
     leverages = predictor.leverages(block, predictor.whitened(block))
     return np.sqrt(predictor.variance[block.groups] * (1 + leverages))
 
 
-def line_scales(predictor: Predictor, block: Block) -> Array:
+def line_scales(predictor: Predictor, block: CentredRows) -> Array:
     """Of the fitted value itself, by the errors in use. The predictor must be dense."""
     solution, whitened = predictor.solution, predictor.whitened(block)
     variance = predictor.variance[block.groups]
@@ -79,12 +79,12 @@ def line_scales(predictor: Predictor, block: Block) -> Array:
     return np.sqrt(np.einsum("ij,ij->i", times(meat, block.groups, full), full) + own)
 
 
-def no_scales(predictor: Predictor, block: Block) -> Array:
+def no_scales(predictor: Predictor, block: CentredRows) -> Array:
     """For when only the residuals are wanted."""
     return np.ones(())
 
 
-Scales = Callable[[Predictor, Block], Array] | None
+Scales = Callable[[Predictor, CentredRows], Array] | None
 
 
 def _dof(solution: Solution, scales: Scales) -> Array:
@@ -132,7 +132,7 @@ def along(
     deviations = np.tile((own[at] - origin[at]) + (rest[at] - remainder[at]), (n, 1))
     deviations[:, term] = (values - origin[at, term]) - remainder[at, term]
     zeros, none = np.zeros(n, dtype=np.intp), np.zeros(n, dtype=bool)
-    block = Block(
+    block = CentredRows(
         RegressionRows(values, None),
         zeros,
         zeros + at,

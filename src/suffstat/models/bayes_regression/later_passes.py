@@ -9,7 +9,7 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.linalg.cholesky import diagonal
-from suffstat.models.bayes_regression.predictor import Block, Predictor
+from suffstat.models.bayes_regression.predictor import CentredRows, Predictor
 from suffstat.models.bayes_regression.regression_rows import CLUSTER, RegressionRows, summarise
 from suffstat.models.bayes_regression.sampled_source import SampledSource
 from suffstat.models.bayes_regression.sandwich import (
@@ -31,7 +31,7 @@ _ROUNDING_OF_TEXT = 1e-13  # A column that was worked out from others, and writt
 
 
 def _over_blocks(
-    predictor: Predictor, function: Callable[[Block], T], size: int, rows: RegressionRows
+    predictor: Predictor, function: Callable[[CentredRows], T], size: int, rows: RegressionRows
 ) -> T:
     located = predictor.locate(rows)
 
@@ -44,7 +44,7 @@ def _over_blocks(
 
 
 def _summary(
-    predictor: Predictor, block: Block, values: Array, target: Array, weights: Array | None
+    predictor: Predictor, block: CentredRows, values: Array, target: Array, weights: Array | None
 ) -> DesignMoments:
     """Of these values in place of the block's own, with a group for each of the solution's."""
     count = len(predictor.solution.dof)
@@ -69,7 +69,7 @@ class _Decorrelated:
         self._predictor = predictor
         self._map = predictor.linear(predictor.solution.relations[:, predictor.sparse :])
 
-    def __call__(self, block: Block) -> DesignMoments:
+    def __call__(self, block: CentredRows) -> DesignMoments:
         residuals = self._predictor.fit(block)[1]
         return _summary(self._predictor, block, self._map(block), residuals, block.rows.weights)
 
@@ -133,7 +133,7 @@ class _Weighing:
             group_shares(solution, predictor.terms.absorbs)
         )
 
-    def _fourths(self, block: Block, weights: Array) -> Array:
+    def _fourths(self, block: CentredRows, weights: Array) -> Array:
         pulls = self._pulls(block)
         pulls[:, 0] += self._even_pull[block.groups]
         if not weights.all():
@@ -143,7 +143,7 @@ class _Weighing:
             return (weights @ fourths)[None]
         return np.column_stack([np.bincount(block.groups, weights * x, count) for x in fourths.T])
 
-    def __call__(self, block: Block) -> _Meats:
+    def __call__(self, block: CentredRows) -> _Meats:
         predictor = self._predictor
         whitened, residuals = predictor.whitened(block), predictor.fit(block)[1]
         free = 1 - predictor.leverages(block, whitened)

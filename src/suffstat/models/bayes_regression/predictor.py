@@ -11,6 +11,7 @@ from suffstat._types import Array
 from suffstat.errors import InputError, listing
 from suffstat.keys.categories import MISSING, UNKNOWN, places
 from suffstat.keys.codes import Codes
+from suffstat.linalg.cholesky import diagonal
 from suffstat.linalg.least_squares import times
 from suffstat.models.bayes_regression.regression_rows import ABSORB, RegressionRows, used_labels
 from suffstat.models.bayes_regression.solution import Solution
@@ -37,7 +38,7 @@ class Located(NamedTuple):
     levels: Indicators
 
 
-class Block(NamedTuple):
+class CentredRows(NamedTuple):
     """Some rows as the solution sees them.
 
     groups, centres: positions, of which 0 stands in for a group or a level that is new.
@@ -68,17 +69,18 @@ class Linear:
 
     def __init__(self, matrices: Array, sparse: int, centres: Array) -> None:
         self._numbers, self._sparse = np.ascontiguousarray(matrices[..., sparse:]), sparse
-        if sparse:  # A row of zeros at the end serves for a base level, whose column is −1.
-            self._levels = np.pad(matrices[..., :sparse].mT, [(0, 0), (0, 1), (0, 0)])
+        if sparse:  # Each group's first row is of zeros, for a base level, whose column is −1.
+            levels = np.pad(matrices[..., :sparse].mT, [(0, 0), (1, 0), (0, 0)])
+            self._levels = levels.reshape(len(levels) * (sparse + 1), -1)
             means = np.add(*split_means(centres)[1:])[:, :sparse]
             self._offsets = np.einsum("gkj,gj->gk", matrices[..., :sparse], means)
 
-    def __call__(self, block: Block) -> Array:
+    def __call__(self, block: CentredRows) -> Array:
         found = times(self._numbers, block.groups, block.deviations[:, :-1])
-        if self._sparse:
-            found -= self._offsets[block.groups]
-            for columns in block.columns:
-                found += self._levels[block.groups, columns]
+        if self._sparse:  # `take` is several times as fast as indexing.
+            found -= self._offsets.take(block.groups, axis=0)
+            for places in block.columns + (block.groups * (self._sparse + 1) + 1):
+                found += self._levels.take(places, axis=0)
         return found
 
 
@@ -153,7 +155,7 @@ class Predictor:
             levels.append((codes, np.where(is_gap, _GAP, _found(codes, self.level_keys))))
         return Located(rows, self._locate_factors(rows), Indicators(groups), Indicators(levels))
 
-    def block(self, located: Located, some: slice) -> Block:
+    def block(self, located: Located, some: slice) -> CentredRows:
         rows = located.rows.at(some)
         n = rows.count_of_rows
         groups = located.groups.columns(some)[0] if self.keys is not None else np.zeros(n, np.intp)
@@ -175,7 +177,9 @@ class Predictor:
         target = np.zeros(n) if rows.target is None else rows.target
         joined = Joined(rows.values, target, Indicators(ones, width))[slice(None)]
         subtract_means(joined, centres, self._centres, deviations := np.empty(joined.shape))
-        return Block(rows, groups, centres, columns, deviations, unplaced, new_group, new_level)
+        return CentredRows(
+            rows, groups, centres, columns, deviations, unplaced, new_group, new_level
+        )
 
     def linear(self, matrices: Array) -> Linear:
         return Linear(matrices, self.sparse, self.solution.centres)
@@ -184,7 +188,7 @@ class Predictor:
     def _slopes(self) -> Linear:
         return self.linear(self.solution.slopes[:, None])
 
-    def fit(self, block: Block) -> tuple[Array, Array]:
+    def fit(self, block: CentredRows) -> tuple[Array, Array]:
         """The fitted values, and the residuals, which keep digits that the fitted values lack."""
         lift = self._slopes(block)[:, 0]
         lift[block.unplaced] = np.nan
@@ -199,12 +203,12 @@ class Predictor:
 
     @cached_property
     def _among_levels(self) -> tuple[Array, Array, Array]:
-        """V, V m and mᵀ V m, for the indicators' own inverse scatter V and their mean m."""
+        """V, diag(V) − 2 V m and mᵀ V m, for the indicators' inverse scatter V and their mean m."""
         root = self.solution.whitening[:, : self.sparse, : self.sparse]
         means = np.add(*split_means(self.solution.centres)[1:])[:, : self.sparse]
-        inverse = np.pad(root.mT @ root, [(0, 0), (0, 1), (0, 1)])
-        pulls = np.einsum("gij,gj->gi", inverse[..., :-1], means)
-        return inverse, pulls, np.einsum("gi,gi->g", pulls[:, :-1], means)
+        inverse = np.pad(root.mT @ root, [(0, 0), (1, 0), (1, 0)])
+        pulls = np.einsum("gij,gj->gi", inverse[..., 1:], means)
+        return inverse, diagonal(inverse) - 2 * pulls, np.einsum("gi,gi->g", pulls[:, 1:], means)
 
     @cached_property
     def variance(self) -> Array:
@@ -214,14 +218,14 @@ class Predictor:
     def shares(self) -> Array:
         return self.solution.shares
 
-    def leverages(self, block: Block, whitened: Array) -> Array:
+    def leverages(self, block: CentredRows, whitened: Array) -> Array:
         """The variance of each fitted value, in units of σ²."""
         found = np.einsum("ij,ij->i", whitened, whitened) + self.shares[block.centres]
         if self.sparse:
-            (inverse, pulls, constants), groups = self._among_levels, block.groups
-            found += constants[groups]
-            for f, columns in enumerate(block.columns):
-                found += inverse[groups, columns, columns] - 2 * pulls[groups, columns]
+            (inverse, own, constants), size = self._among_levels, self.sparse + 1
+            found += constants.take(block.groups)
+            for f, places in enumerate(block.columns + (block.groups * size + 1)):
+                found += own.take(places)
                 for others in block.columns[:f]:
-                    found += 2 * inverse[groups, columns, others]
+                    found += 2 * inverse.take(places * size + others + 1)
         return found

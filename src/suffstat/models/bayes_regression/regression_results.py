@@ -29,6 +29,7 @@ from suffstat.models.core.estimator import Estimator
 from suffstat.models.core.model import TableColumns
 from suffstat.models.core.state import State, result
 from suffstat.runtime.arguments import checked_level
+from suffstat.runtime.threads import one_blas_thread
 from suffstat.summaries.design_moments import DesignMoments
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.subgroups import owners
@@ -102,7 +103,8 @@ class RegressionResults(Estimator[DesignMoments]):
                 "this needs prior='empirical', and the whole model with its groups"
             )
         overall = Sums.of(self._fitted.rollup([]).summary, self._terms.chosen, self._terms.centred)
-        return mixed_model.pool(self._sums, overall, self._terms)
+        with one_blas_thread:  # On matrices so small, its threads only wait for each other.
+            return mixed_model.pool(self._sums, overall, self._terms)
 
     @result
     def _of_sums(self) -> Solution:

@@ -108,6 +108,8 @@ def used_labels(codes: Codes) -> Array:
     used = np.zeros(len(codes.labels), dtype=bool)
     for rows in slices(len(codes.ids), 1 << 16):
         used[np.subtract(codes.ids[rows], codes.low, dtype=np.intp)] = True
+        if used.all():
+            break
     return np.flatnonzero(used)
 
 

@@ -79,8 +79,8 @@ class Linear:
         found = times(self._numbers, block.groups, block.deviations[:, :-1])
         if self._sparse:  # `take` is several times as fast as indexing.
             found -= self._offsets.take(block.groups, axis=0)
-            for places in block.columns + (block.groups * (self._sparse + 1) + 1):
-                found += self._levels.take(places, axis=0)
+            for at in block.columns + (block.groups * (self._sparse + 1) + 1):
+                found += self._levels.take(at, axis=0)
         return found
 
 
@@ -224,8 +224,8 @@ class Predictor:
         if self.sparse:
             (inverse, own, constants), size = self._among_levels, self.sparse + 1
             found += constants.take(block.groups)
-            for f, places in enumerate(block.columns + (block.groups * size + 1)):
-                found += own.take(places)
+            for f, at in enumerate(block.columns + (block.groups * size + 1)):
+                found += own.take(at)
                 for others in block.columns[:f]:
-                    found += 2 * inverse.take(places * size + others + 1)
+                    found += 2 * inverse.take(at * size + others + 1)
         return found

@@ -95,3 +95,12 @@ def test_a_fault_leaves_the_monitor_as_it_was(line, message, log, run, tmp_path)
     before = (tmp_path / "m").read_bytes()
     status, _, err = run(line)
     assert (status, message in err, (tmp_path / "m").read_bytes()) == (2, True, before)
+
+
+def test_a_row_from_the_future_is_told_of_and_the_next_incident_is_found(log, run):
+    typo = log[800].with_columns(pl.col("at").dt.replace(year=2204))
+    pl.concat([log[:800], typo]).write_csv("log.csv")
+    assert "score; 1 set aside as dated too far ahead" in run(FIRST)[2]
+    log[800:].write_csv("log.csv")
+    assert run("watch m log.csv")[2] == "351 new rows\n1 incident, 1 silent\n"
+    assert run("watch m log.csv --now system")[2].endswith("2 silent\n")

@@ -119,7 +119,8 @@ class Alerts:
     side
         Only rows above, or below, what was expected are alarms.
     now
-        The time at which to judge silence. Without it, the latest time of any series.
+        The time at which to judge silence, or system for the computer's. Without it, the latest
+        time of any series.
     silent_after
         How long a silence must be, such as 2h. Without it, well past the series' own gaps.
     forget_after
@@ -158,15 +159,16 @@ def _totals(monitor: "ss.Monitor") -> list[int]:
 
 def _tell_of_rows(before: list[int], after: list[int], scored: Any) -> None:
     from suffstat.decide.monitoring.incidents import score_column
+    from suffstat.decide.monitoring.scored_frames import SET_ASIDE
     from suffstat.decide.monitoring.status import TOO_EARLY
 
     new, skipped, missing = (b - a for a, b in zip(before, after, strict=True))
+    early, ahead = (int((score_column(scored, "note") == x).sum()) for x in (TOO_EARLY, SET_ASIDE))
     remarks = {
-        "too early in their series to score": int(
-            (score_column(scored, "note") == TOO_EARLY).sum()
-        ),
+        "too early in their series to score": early,
         "skipped as already seen, or late": skipped,
-        "with no time or no value": missing,
+        "with no time or no value": missing - ahead,
+        "set aside as dated too far ahead (--rows shows which)": ahead,
     }
     told = [f"{count:,} {remark}" for remark, count in remarks.items() if count > 0]
     tell("; ".join([_counted(new, "new row"), *told]))

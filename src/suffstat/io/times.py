@@ -13,13 +13,16 @@ SECOND = 1e6  # Instants count microseconds, which float64 holds exactly until t
 DAY = 86_400 * SECOND
 
 _GAPS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
-_ZONE = r"(?i)(:\d\d(?:[.,]\d+)?(?: ?[AP]M)?) ?(?:Z|UTC|GMT|(?:UTC|GMT)?([-+]\d\d):?(\d\d)?)$"
+_ZONE = r"(?i)(:\d\d(?:[.,]\d+)?(?: ?[AP]M)?) ?"
+_ZONE += r"(?:Z|UTC|GMT|(?:UTC|GMT)?([-+]\d\d):?(\d\d)?(?: [A-Z]{3,5})?)$"
+_COMMA = r"(:\d\d),(\d+)$"  # Python's logging writes 14:30:00,123.
 _SLASHED = r"^(\d\d?)[-/](\d\d?)[-/]\d{4}"
 _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d-%b-%Y", "%d/%b/%Y"]
 _DATES += ["%B %d, %Y", "%B %d %Y", "%a, %d %b %Y"]
 _HOURS = [" %H:%M:%S%.f", "T%H:%M:%S%.f", "", " %H:%M", "T%H:%M", ":%H:%M:%S", ", %H:%M:%S"]
 _HOURS += [" %I:%M:%S %p", " %I:%M %p", ", %I:%M:%S %p", ", %I:%M %p"]
 _OTHER_FORMS = ["%Y-%m", "%Y/%m", "%B %Y", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ"]
+_OTHER_FORMS += ["%a %b %e %H:%M:%S %Y"]
 
 
 class Clock(NamedTuple):
@@ -137,6 +140,8 @@ def _of_text(cells: pl.Series, day_first: bool | None) -> Instants:
     if re.search(_ZONE, first[0]):
         _refuse(cells, ~cells.str.contains(_ZONE), "has no zone, but the first time has one")
         offsets, cells = _offsets(cells), cells.str.replace(_ZONE, "${1}")
+    if re.search(_COMMA, first[0]):
+        cells = cells.str.replace(_COMMA, "${1}.${2}")
     if re.match(_SLASHED, first[0]):
         day_first = _is_day_first(cells, day_first)
     stamps, has_hours = _parsed(cells, day_first)

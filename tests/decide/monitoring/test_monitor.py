@@ -296,7 +296,9 @@ def test_erratic_series_keep_a_usable_state(model, settings, tmp_path):
     rows = monitor.watch(
         values.ravel(), time=times.ravel(), by=np.tile(np.arange(100), 300), **totals
     )
-    scores = rows[800:].select(SCORES).to_numpy()
+    learned = rows.remove(pl.col("note").str.starts_with("set aside"))
+    scores = learned.filter(pl.int_range(pl.len()).over("group") >= 8).select(SCORES).to_numpy()
+    assert len(scores) > 25_000
     assert not np.isnan(scores).any()
     assert ((scores[:, 1] <= scores[:, 2]) & (scores[:, 3] >= 0) & (scores[:, 3] <= 1)).all()
     monitor.save(tmp_path / "m")

@@ -10,9 +10,12 @@ from math import isnan
 import numpy as np
 
 from suffstat._types import Array
+from suffstat.decide.monitoring import time_gaps
+from suffstat.decide.monitoring.time_gaps import Limits, note_gap, sets_aside
 from suffstat.runtime.compiling import kernel
+from suffstat.runtime.inner_kernels import loop_step
 
-NEW, SEEN, NO_TIME, NO_VALUE = range(4)
+NEW, SEEN, NO_TIME, NO_VALUE, FAR_AHEAD = range(5)
 
 LEDGER = np.dtype(
     [
@@ -23,6 +26,7 @@ LEDGER = np.dtype(
         ("call_checksum", "f8"),
         ("n_missing", "f8"),
         ("n_skipped", "f8"),
+        *time_gaps.FIELDS,
     ]
 )
 # What one call has met of a series so far.
@@ -39,7 +43,7 @@ PROGRESS = np.dtype(
 )
 
 
-@kernel
+@loop_step
 def _checksum(value: float, total: float) -> float:
     """Of 24 bits, so that a sum of them is exact in any order."""
     bits = np.float64(value + 0.0).view(np.uint64) + np.uint64(3) * np.float64(total).view(
@@ -92,7 +96,13 @@ def find_repeats(
 
 @kernel
 def admit(
-    series: Array, times: Array, values: Array, totals: Array, ledger: Array, progress: Array
+    series: Array,
+    times: Array,
+    values: Array,
+    totals: Array,
+    ledger: Array,
+    progress: Array,
+    limits: Limits,
 ) -> Array:
     """What each row is, once it is entered in the ledger. `totals` may be empty, for ones."""
     verdicts = np.zeros(len(times), np.uint8)
@@ -105,7 +115,11 @@ def admit(
         elif isnan(time) or isnan(values[row]) or not total > 0:
             verdicts[row] = NO_TIME if isnan(time) else NO_VALUE
             kept["n_missing"] += 1
+        elif time > kept["time"] and sets_aside(kept, time, limits):
+            verdicts[row] = FAR_AHEAD
+            kept["n_missing"] += 1
         elif time > kept["time"]:
+            note_gap(kept, time)
             kept["time"], kept["ties"], kept["call_ties"] = time, 1, 1
             kept["checksum"] = kept["call_checksum"] = _checksum(values[row], total)
         elif met["repeats"] > 0 and time == met["boundary"]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from suffstat.decide.monitoring.deviance import BINOMIAL, corrected, furthest, residual
 from suffstat.decide.monitoring.levels import LEVELS, LONGEST
-from suffstat.runtime.compiling import inlined, kernel
+from suffstat.runtime.inner_kernels import loop_step, routine
 
 SCALE_ROWS = 400.0  # The memory of the usual size of errors.
 LEAST_SCALE = 1e-100
@@ -27,7 +27,7 @@ class RowScore(NamedTuple):
     width: float  # The usual size of an error, in the units of the levels.
 
 
-@inlined
+@loop_step
 def score_number(
     series: np.void, observed: float, expected: float, scale: float, resolution: float
 ) -> RowScore:
@@ -42,14 +42,14 @@ def score_number(
     return RowScore(expected, lower, upper, 0.0, max(nearest, 0.0), side, size, is_wild, scale)
 
 
-@kernel
+@routine
 def _possible(rate: float, behind: float, is_binomial: bool) -> float:
     """A rate with so much exposure behind it cannot be known to be under half an event in that."""
     least = max(0.5 / behind, _ROUNDING * is_binomial)
     return min(max(rate, least), 1 - least) if is_binomial else max(rate, least)
 
 
-@kernel
+@routine
 def score_count(
     series: np.void,
     family: int,

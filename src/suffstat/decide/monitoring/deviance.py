@@ -5,17 +5,18 @@ from math import copysign, log1p, sqrt
 import numpy as np
 
 from suffstat.runtime.compiling import kernel
+from suffstat.runtime.inner_kernels import routine
 
 NORMAL, POISSON, BINOMIAL = range(3)
 
 
-@kernel
+@routine
 def _divergence(count: float, mean: float) -> float:
     ratio = max((count - mean) / mean, 2**-53 - 1)  # Rounding must not make it −1.
     return count * log1p(ratio) - (count - mean) if count > 0 else mean
 
 
-@kernel
+@routine
 def residual(family: int, count: float, mean: float, trials: float) -> float:
     half = _divergence(count, mean)
     if family == BINOMIAL:

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from suffstat._types import Array
 from suffstat.errors import InputError
 from suffstat.io.times import SECOND, Clock
 from suffstat.runtime.arguments import single
@@ -56,11 +57,12 @@ def checked_duration(duration: Duration, name: str) -> str | float:
     return duration
 
 
-def second_of(clock: Clock, first_time: float) -> float | None:
+def second_of(clock: Clock, times: Array) -> float | None:
     """A second, in instants. Numbers that are Unix times of this century have one; others none."""
     if clock.kind not in ("integer", "number"):
         return SECOND
-    return next((unit for unit in (1, 1e3, 1e6, 1e9) if 1e9 <= first_time / unit < 4.1e9), None)
+    usual = np.median(times[~np.isnan(times)][:1001])  # A clock that is not yet set says 0.
+    return next((unit for unit in (1.0, 1e3, 1e6, 1e9) if 1e9 <= usual / unit < 4.1e9), None)
 
 
 def in_instants(duration: str | float, name: str, clock: Clock, second: float | None) -> float:

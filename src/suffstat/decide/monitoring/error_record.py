@@ -10,7 +10,7 @@ from math import exp, expm1, log, log1p, sqrt
 
 import numpy as np
 
-from suffstat.runtime.compiling import inlined, kernel
+from suffstat.runtime.inner_kernels import loop_step, routine
 
 BINS = 32
 _KNEE = 3.0  # Smaller errors are binned about evenly, and larger ones ever more coarsely.
@@ -39,24 +39,24 @@ FIELDS = [
 ]
 
 
-@kernel
+@routine
 def position(error: float) -> float:
     """Where among the bins an error of this size is; in float32, since every row waits for it."""
     root = np.sqrt(np.float32(_KNEE) / np.float32(_KNEE + error))
     return min(BINS - 1e-9, float(BINS - BINS * np.float64(root)))
 
 
-@kernel
+@routine
 def _error_at(place: float) -> float:
     return _KNEE * ((BINS / (BINS - place)) ** 2 - 1)
 
 
-@kernel
+@routine
 def _count(series: np.void, side: int, edge: int) -> float:
     return float(series["beyond"][side, edge])
 
 
-@kernel
+@routine
 def _place_with(series: np.void, side: int, count: float) -> float:
     """Where the histogram has `count` errors beyond, or 0 if it has no more in all."""
     edges = 0
@@ -68,13 +68,13 @@ def _place_with(series: np.void, side: int, count: float) -> float:
     return min(edges - (count - outer) / (inner - outer), BINS - 0.5)
 
 
-@kernel
+@routine
 def _prior_errors(series: np.void) -> float:
     """The prior's weight: less for a short record, whose tail must be carried further."""
     return min(2 + series["errors"] / 150, 8.0)
 
 
-@kernel
+@routine
 def _count_in_tail(series: np.void, side: int, error: float) -> float:
     count, excess = (
         series["tail_errors"][side],
@@ -85,7 +85,7 @@ def _count_in_tail(series: np.void, side: int, error: float) -> float:
     )
 
 
-@inlined
+@loop_step
 def probability_of(series: np.void, side: int, error: float, place: float) -> float:
     """The tail probability: that of an error so large on this side, over the side's share.
 
@@ -102,7 +102,7 @@ def probability_of(series: np.void, side: int, error: float, place: float) -> fl
     return min(count * per_count, 1.0) if error > 0 else 1.0
 
 
-@kernel
+@routine
 def _quantile(series: np.void, side: int, probability: float) -> float:
     """The error that has this probability beyond it; 0 if all on this side have less."""
     wanted, count = probability * (series["errors"] + 1), series["tail_errors"][side]
@@ -114,7 +114,7 @@ def _quantile(series: np.void, side: int, probability: float) -> float:
     return (_KNEE + series["tail_start"][side]) * exp(min(excess, 200.0)) - _KNEE
 
 
-@kernel
+@routine
 def find_reach(series: np.void, outside: float) -> None:
     """The band's ends, as errors. They are kept until the next refit."""
     series["reach_of"] = outside
@@ -122,7 +122,7 @@ def find_reach(series: np.void, outside: float) -> None:
         series["reach"][side] = _quantile(series, side, series["share"][side] * outside)
 
 
-@kernel
+@routine
 def _fit_tail(series: np.void, side: int) -> None:
     """The sum of the excesses over a point is the area under the counts beyond it."""
     count = max(min(_TAIL_ERRORS, _count(series, side, 0)), 0.5)
@@ -140,7 +140,7 @@ def _fit_tail(series: np.void, side: int) -> None:
     series["wild"][side] = max(_quantile(series, side, _WILD), _KNEE)
 
 
-@kernel
+@routine
 def refit(series: np.void) -> None:
     """Move the pending errors into the histograms, fit their tails, and share out alarms.
 
@@ -160,7 +160,7 @@ def refit(series: np.void) -> None:
     series["share"][0], series["share"][1], series["reach_of"] = share, 1 - share, 0
 
 
-@inlined
+@loop_step
 def record(series: np.void, side: int, error: float, place: float) -> None:
     """Add an error, whose `position` is `place`. A wild one counts as merely very large."""
     is_wild = error > series["wild"][side]

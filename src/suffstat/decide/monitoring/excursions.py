@@ -9,7 +9,7 @@ from math import copysign
 
 import numpy as np
 
-from suffstat.runtime.compiling import inlined
+from suffstat.runtime.inner_kernels import loop_step
 
 _MEMORY = 1000.0  # In rows.
 _USUAL, _LARGEST = 2.0, 12.0  # Distances from the anchor, over their mean.
@@ -25,12 +25,12 @@ FIELDS = [
 ]
 
 
-@inlined
+@loop_step
 def _has_alarmed(series: np.void) -> bool:
     return series["n"] - series["last_burst_row"] <= _ROWS_AFTER_ALARM
 
 
-@inlined
+@loop_step
 def excursion(series: np.void, cycle: int, level: float) -> tuple[float, float]:
     """How far a level is outside the usual range, and how much it is held back; both signed."""
     away, distance = (
@@ -46,7 +46,7 @@ def excursion(series: np.void, cycle: int, level: float) -> tuple[float, float]:
     return copysign(beyond, away), copysign(pull, away)
 
 
-@inlined
+@loop_step
 def move_anchor(series: np.void, cycle: int, value: float) -> None:
     most = _LARGEST * max(series["distance"][cycle + 1], series["width"])
     away = min(max(value - series["anchor"][cycle + 1], -most), most)
@@ -55,7 +55,7 @@ def move_anchor(series: np.void, cycle: int, value: float) -> None:
     series["distance"][cycle + 1] += gain * (abs(away) - series["distance"][cycle + 1])
 
 
-@inlined
+@loop_step
 def catch_up(series: np.void, beyond: float, is_wild: bool) -> None:
     if _has_alarmed(series) and abs(beyond) > _LARGEST * series["distance"][0]:
         series["last_burst_row"] = series["n"]  # A great shift takes longer.

@@ -5,19 +5,17 @@ from math import exp2
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.runtime.compiling import inlined, kernel
+from suffstat.runtime.inner_kernels import loop_step, routine
 
 HALF_LIVES = (0.25, 2.0, 16.0, 128.0)  # In usual steps between times; each is 8 times the last.
 LEVELS = len(HALF_LIVES)
 LONGEST = LEVELS - 1  # Where the user gives a half-life, it is this level's, and no other is used.
 FORECASTS = LEVELS + 2  # The two shortest levels are also carried forward along a trend.
 _LOSS_KEPT = 2 ** (-1 / 200)  # A half-life of 200 rows.
-_GAP_KEPT = 2 ** (-1 / 4000)
 _MOST_STEPS = 8.0  # A trend is not carried further.
 
 FIELDS = [
     ("step", "f8"),  # The usual time between rows that differ in time.
-    ("longest_gap", "f8"),  # It fades, so that one outage does not excuse all later ones.
     ("weight", "f8", LEVELS),  # Of the rows behind each level.
     ("age", "f8", LEVELS),  # Their mean age.
     ("level", "f8", LEVELS),
@@ -25,12 +23,11 @@ FIELDS = [
 ]
 
 
-@inlined
+@loop_step
 def pass_time(series: np.void, elapsed: float, half_life: float) -> None:
     """Fade the weights. `half_life` is 0 unless the user gave one."""
     step = series["step"] if series["step"] > 0 else elapsed
     series["step"] = step + (min(elapsed, 4 * step) - step) / min(series["n"], 32)
-    series["longest_gap"] = max(elapsed, series["longest_gap"] * _GAP_KEPT)
     if half_life > 0:
         series["weight"][LONGEST] *= exp2(-elapsed / half_life)
         return
@@ -43,7 +40,7 @@ def pass_time(series: np.void, elapsed: float, half_life: float) -> None:
         kept *= kept
 
 
-@kernel
+@routine
 def forecast(series: np.void, level: Array, which: int) -> float:
     """A level is the series as it was at the level's mean age, so two levels give a trend."""
     if which < LEVELS:
@@ -53,7 +50,7 @@ def forecast(series: np.void, level: Array, which: int) -> float:
     return level[j] + (level[j] - level[j + 1]) * (age[j] / span)
 
 
-@kernel
+@routine
 def best(loss: Array, half_life: float) -> int:
     """The forecast with the least loss; of equals, the one with the longest memory."""
     chosen, least = LONGEST, loss[LONGEST]
@@ -64,7 +61,7 @@ def best(loss: Array, half_life: float) -> int:
     return chosen
 
 
-@inlined
+@loop_step
 def learn_levels(
     series: np.void, level: Array, loss: Array, value: float, weight: float, per_width: float
 ) -> None:
@@ -76,7 +73,7 @@ def learn_levels(
         level[j] += (value - level[j]) * (weight / (series["weight"][j] + weight))
 
 
-@inlined
+@loop_step
 def add_weight(series: np.void, weight: float) -> None:
     """After every set of levels has learned the row."""
     for j in range(LEVELS):
@@ -84,7 +81,7 @@ def add_weight(series: np.void, weight: float) -> None:
         series["weight"][j] += weight
 
 
-@inlined
+@loop_step
 def learn_given_level(series: np.void, value: float, weight: float) -> None:
     """With a given half-life and no season there is one forecast, and so nothing to judge."""
     series["weight"][LONGEST] += weight

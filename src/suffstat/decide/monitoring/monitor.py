@@ -216,7 +216,7 @@ class Monitor(Storable):
 
     @property
     def n_missing(self) -> Array:
-        """The number of rows that had no time or no value."""
+        """The number of rows that had no value, or no time that could be used."""
         return self._counts("n_missing")
 
     @property
@@ -260,7 +260,8 @@ class Monitor(Storable):
         store.check_width(alarms.keys)
         steps = store.series["step"]
         if alarms.keys is not None and store.keys is not None:
-            steps = steps[find(alarms.keys, store.keys)]
+            # A series that is not known, after `score_table` or `forget`, is taken to be typical.
+            steps = np.append(steps, np.median(steps))[find(alarms.keys, store.keys)]
         return exported(incidents.incident_table(alarms, steps), backend)
 
     def silent(
@@ -268,9 +269,10 @@ class Monitor(Storable):
     ) -> Any:
         """The series that have stopped reporting, as a frame of the `backend`.
 
-        now: a time of the data's kind. The default is the latest time of any series.
-        after: how long a silence must be. The default is 5 of the series' usual steps, or 1.5 times
-            its longest gap of late if that is more, so that a shop may close every weekend.
+        now: a time of the data's kind, or "system" for the computer's. The default is the latest
+            time of any series.
+        after: how long a silence must be. The default is 5 of the series' usual steps, or twice
+            its second longest gap of late if that is more, so that a shop may close every weekend.
         """
         return exported(status.silence_table(self._fitted, now, after), backend)
 

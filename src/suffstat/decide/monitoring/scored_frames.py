@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from suffstat._types import Backend
-from suffstat.decide.monitoring.admission import NO_TIME, NO_VALUE, SEEN
+from suffstat.decide.monitoring.admission import FAR_AHEAD, NO_TIME, NO_VALUE, SEEN
 from suffstat.decide.monitoring.incidents import SCORES
 from suffstat.decide.monitoring.status import TOO_EARLY
 from suffstat.decide.monitoring.watching import Scored
@@ -15,7 +15,9 @@ from suffstat.models.core.result_frames import beside, exported, notes_column, n
 from suffstat.runtime.polars_pool import rows_of, stacked
 from suffstat.runtime.threads import run, slices
 
+SET_ASIDE = "set aside: its time is in the future, or far beyond its series' last row"
 _NOTES = {
+    FAR_AHEAD: SET_ASIDE,
     SEEN: "skipped: already seen, or older than its series' last row",
     NO_TIME: "the time is missing",
     NO_VALUE: "a value is missing, or it has no trials or exposure",

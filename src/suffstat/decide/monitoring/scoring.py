@@ -42,7 +42,8 @@ from suffstat.decide.monitoring.seasons import (
     offset,
     spread,
 )
-from suffstat.runtime.compiling import inlined, kernel
+from suffstat.runtime.compiling import kernel
+from suffstat.runtime.inner_kernels import loop_step, routine
 from suffstat.runtime.intrinsics import prefetch
 
 OPENING = 8  # The first rows are kept until their median can start the series.
@@ -92,7 +93,7 @@ class Rules(NamedTuple):
     normal_reach: float  # N(0, 1) is further from 0 than this with that probability.
 
 
-@kernel
+@routine
 def _ranked(values: Array, rank: int) -> float:
     """The value that has `rank` others below it. NumPy's sorting takes seconds to compile."""
     found = -inf
@@ -104,7 +105,7 @@ def _ranked(values: Array, rank: int) -> float:
     return found
 
 
-@kernel
+@routine
 def _start(series: np.void, family: int) -> None:
     """From the median of the opening rows, and their mean distance from it, less any wild one's."""
     values = series["opening"]
@@ -120,7 +121,7 @@ def _start(series: np.void, family: int) -> None:
     refit(series)
 
 
-@inlined
+@loop_step
 def _learn_scale(series: np.void, error: float, wild_error: float, most: float) -> None:
     """A lone wild error counts as `most` usual sizes. A burst of them soon widens the band."""
     believed, scale = error, series["scale"]
@@ -137,7 +138,7 @@ def _learn_scale(series: np.void, error: float, wild_error: float, most: float) 
     series["scale"] += (believed - scale) / min(series["n"], SCALE_ROWS)
 
 
-@kernel
+@routine
 def _choose_season(series: np.void, seasons: np.void, rules: Rules, local_time: float) -> None:
     """Take the cycle and the forecast that have done best, if they beat those of no cycle."""
     periods = rules.short_period, rules.long_period
@@ -151,7 +152,7 @@ def _choose_season(series: np.void, seasons: np.void, rules: Rules, local_time: 
                 least = seasons["loss"][cycle, which]
 
 
-@kernel
+@routine
 def _learn_seasons(series: np.void, seasons: np.void, value: float, is_wild: bool) -> None:
     for cycle in range(2):
         level, loss = seasons["level"][cycle], seasons["loss"][cycle]
@@ -166,7 +167,7 @@ def _learn_seasons(series: np.void, seasons: np.void, value: float, is_wild: boo
                 loss[which] = seasons["loss"][0, which] if cycle else series["loss"][which]
 
 
-@inlined
+@loop_step
 def _predict(series: np.void, seasons: np.void, elapsed: float) -> tuple[float, float, float]:
     """The chosen level, the season's offset, and the factor by which this row's error is wider."""
     cycle, which = series["cycle"], series["forecast"]
@@ -182,7 +183,7 @@ def _predict(series: np.void, seasons: np.void, elapsed: float) -> tuple[float, 
     return level, seasonal, widening
 
 
-@inlined
+@loop_step
 def _score_row(
     series: np.void,
     seasons: np.void,

@@ -11,7 +11,7 @@ from math import exp2, floor
 import numpy as np
 
 from suffstat.decide.monitoring.levels import FORECASTS, LEVELS
-from suffstat.runtime.compiling import kernel
+from suffstat.runtime.inner_kernels import routine
 
 _HOURS, _SLOTS = 24, 24 + 168  # The short cycle's slots come first, then the long cycle's.
 _MOST_VISITS = (10, 5)  # A slot is the mean of about so many days, or weeks.
@@ -46,29 +46,29 @@ SEASONS = np.dtype(
 )
 
 
-@kernel
+@routine
 def _slot(seasons: np.void, cycle: int) -> int:
     return min(seasons["slot"][cycle], _SLOTS - 1 if cycle else _HOURS - 1)
 
 
-@kernel
+@routine
 def is_known(seasons: np.void, cycle: int) -> bool:
     """Whether the present slot has been visited before."""
     return seasons["visits"][_slot(seasons, cycle)] > 0
 
 
-@kernel
+@routine
 def offset(seasons: np.void, cycle: int) -> float:
     slot = _slot(seasons, cycle)
     return seasons["offset"][slot] + seasons["slope"][slot] * seasons["phase"][cycle]
 
 
-@kernel
+@routine
 def spread(seasons: np.void) -> float:
     return exp2(float(seasons["log_spread"][_slot(seasons, 0)]))
 
 
-@kernel
+@routine
 def _learn_spread(seasons: np.void) -> None:
     slot, errors = _slot(seasons, 0), seasons["errors"]
     ratio = 1 + min(errors[0] / 30, 0.15) * (min(errors[1] / errors[0], 4.0) - 1)
@@ -76,7 +76,7 @@ def _learn_spread(seasons: np.void) -> None:
     errors[0] = errors[1] = 0
 
 
-@kernel
+@routine
 def _learn_slot(seasons: np.void, cycle: int, cycles_passed: float) -> None:
     """Move the slot's line toward the least-squares line through the visit's misses."""
     slot, weight = _slot(seasons, cycle), seasons["visit_weight"][cycle]
@@ -99,7 +99,7 @@ def _learn_slot(seasons: np.void, cycle: int, cycles_passed: float) -> None:
     seasons["visit_phase_squared"][cycle] = seasons["visit_phase_miss"][cycle] = 0
 
 
-@kernel
+@routine
 def arrive(seasons: np.void, local_time: float, step: float, periods: tuple[float, float]) -> None:
     """Go to the slots of a time, and learn from the visits that this ends."""
     for cycle in range(2):
@@ -118,7 +118,7 @@ def arrive(seasons: np.void, local_time: float, step: float, periods: tuple[floa
         seasons["visit"][cycle], seasons["slot"][cycle] = visit, int(visit) % slots + _HOURS * cycle
 
 
-@kernel
+@routine
 def add(seasons: np.void, value: float, weight: float) -> None:
     """Add a row to the present visits. Until a surprise is believed, it is a shift of level."""
     for cycle in range(2):
@@ -138,7 +138,7 @@ def add(seasons: np.void, value: float, weight: float) -> None:
         seasons["visit_phase_miss"][cycle] += weight * phase * clipped
 
 
-@kernel
+@routine
 def add_error(seasons: np.void, size: float) -> None:
     seasons["errors"][0] += 1
     seasons["errors"][1] += size

@@ -11,6 +11,7 @@ from suffstat.decide.monitoring.durations import Duration, checked_duration, in_
 from suffstat.decide.monitoring.readings import Reader, Readings
 from suffstat.decide.monitoring.scoring import Rules
 from suffstat.decide.monitoring.series_store import SeriesStore
+from suffstat.decide.monitoring.time_gaps import DAY
 from suffstat.errors import InputError, WrongTypeError
 from suffstat.io.request import Request
 from suffstat.io.times import Clock
@@ -23,7 +24,6 @@ from suffstat.summaries.names import BY, NO_NAMES, TIME, Names
 
 _FAMILIES = {BayesNormal: NORMAL, BayesPoisson: POISSON, BayesBernoulli: BINOMIAL}
 _TAKERS = {"exposure": "BayesPoisson", "trials": "BayesBernoulli"}
-_DAY = 86_400
 
 
 class Knowledge(NamedTuple):
@@ -149,15 +149,15 @@ class MonitorSettings(NamedTuple):
         names = known.names.updated(part.names) if known else part.names
         if known and known.clock:
             return Knowledge(store, names, part.clock, known.second)
-        if np.isnan(first := np.fmin.reduce(times)):
+        if np.isnan(times).all():
             return Knowledge(store, names, None, None)
-        return Knowledge(store, names, part.clock, second_of(part.clock, first))
+        return Knowledge(store, names, part.clock, second_of(part.clock, times))
 
     def rules(self, known: Knowledge, level: float) -> Rules:
         half_life, short, long = 0.0, 0.0, 0.0
         if known.clock and self.half_life != "auto":
             half_life = in_instants(self.half_life, "half_life", known.clock, known.second)
-        day = float(_DAY * (known.second or 0))
+        day = float(DAY * (known.second or 0))
         if known.clock and self.season == "auto":
             short, long = day, 7 * day
         elif known.clock and self.season is not None:

@@ -11,6 +11,7 @@ from suffstat.decide.monitoring.levels import HALF_LIVES, LEVELS
 from suffstat.decide.monitoring.readings import RowVectors
 from suffstat.decide.monitoring.scoring import OPENING, Rules
 from suffstat.decide.monitoring.settings import Knowledge
+from suffstat.decide.monitoring.time_gaps import present
 from suffstat.decide.monitoring.watching import scores_of
 from suffstat.errors import InputError
 from suffstat.io.times import Clock, as_instants
@@ -22,7 +23,7 @@ from suffstat.runtime.threads import slices
 
 TOO_EARLY = f"the first {OPENING} rows of a series only start it"
 _BLOCK = 1 << 14
-_STEPS_TO_SILENCE, _GAPS_TO_SILENCE = 5, 1.5
+_STEPS_TO_SILENCE, _GAPS_TO_SILENCE = 5, 2
 
 
 def _lengths(instants: Array, second: float | None) -> pl.Series:
@@ -70,20 +71,31 @@ def status_table(known: Knowledge, rules: Rules) -> pl.DataFrame:
     return stacked([_status(known, rules, order[some]) for some in slices(len(order), _BLOCK)])
 
 
+def _instant(now: Any, clock: Clock, second: float | None) -> float:
+    if isinstance(now, str) and now == "system":
+        if (instant := present(clock, second)) is None:
+            raise InputError("now is 'system', but the monitor's times are not those of a calendar")
+        return instant
+    try:
+        instants = as_instants(as_labels(now), clock).values
+    except InputError as error:
+        raise InputError(f"cannot use now={now!r}: {error}; 'system' is the present") from None
+    if len(instants) != 1 or np.isnan(instants[0]):
+        raise InputError(f"now must be one time, not {now!r}")
+    return float(instants[0])
+
+
 def quiet_times(known: Knowledge, now: Any) -> Array:
     """How long before `now` each series' last row was. The default is the latest of them all."""
     times = known.store.ledger["time"]
-    if now is None:
-        return (times.max() if known.clock else 0.0) - times
-    instants = as_instants(as_labels(now), known.clock).values
-    if len(instants) != 1 or np.isnan(instants[0]):
-        raise InputError(f"now must be one time, not {now!r}")
-    return instants[0] - times
+    if known.clock is None:
+        return -times
+    return (times.max() if now is None else _instant(now, known.clock, known.second)) - times
 
 
 def are_silent(known: Knowledge, quiet: Array, after: Duration | None) -> Array:
     """Unless told `after` how long, a series is silent once it is well past any gap of its own."""
-    step, gap = known.store.series["step"], known.store.series["longest_gap"]
+    step, gap = known.store.series["step"], known.store.ledger["long_gap"]
     if after is None or known.clock is None:
         return (step > 0) & (quiet > np.maximum(_STEPS_TO_SILENCE * step, _GAPS_TO_SILENCE * gap))
     return quiet > in_instants(checked_duration(after, "after"), "after", known.clock, known.second)

@@ -13,6 +13,7 @@ from suffstat.decide.monitoring.readings import Reader, Readings, RowVectors
 from suffstat.decide.monitoring.scoring import OPENING, Rules, score_rows
 from suffstat.decide.monitoring.series_store import SeriesStore
 from suffstat.decide.monitoring.settings import Knowledge, MonitorSettings
+from suffstat.decide.monitoring.time_gaps import Limits, limits_of
 from suffstat.errors import InputError
 from suffstat.io.sources import can_reread, is_dask
 from suffstat.runtime.compiling import frozen
@@ -112,6 +113,14 @@ class Watch:
         ):
             raise InputError(f"the earlier rows had {role.word}; pass {role.word}= for these too")
 
+    def _limits(self, known: Knowledge, met: Array, times: Array) -> Limits:
+        """Times that are all in the future are those of a simulation, and are not mistyped."""
+        limits, earlier = limits_of(known.clock, known.second), known.store.ledger["time"]
+        if self._progress["latest"][met].max() <= limits.future:
+            return limits
+        first = min(np.fmin.reduce(times), earlier.min(initial=np.inf, where=earlier > -np.inf))
+        return limits._replace(future=np.inf) if first > limits.future else limits
+
     def _learn(self, parts: Sequence[Readings]) -> list[Scored]:
         """The parts together, sorted by time if they need to be."""
         series, met = self._place(parts[0])
@@ -133,7 +142,8 @@ class Watch:
                 raise OutOfOrderError
         if at_boundary:
             self._find_repeats(store, series, vectors)
-        verdicts = admit(series, vectors.times, *vectors[2:], store.ledger, progress)
+        limits = self._limits(self.known, met, vectors.times)
+        verdicts = admit(series, vectors.times, *vectors[2:], store.ledger, progress, limits)
         rules = self._settings.rules(self.known, self._level)
         scores = scores_of(store, rules, frozen(series), vectors, verdicts, met)
         if order is not None:

@@ -71,9 +71,9 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):
     verbose: whether a long fit prints its progress; None means in a terminal or a notebook.
     missing: "skip" a row with a gap, or raise an "error".
 
-    >>> rows = np.random.default_rng(0).normal([[0], [10]] * 200)
+    >>> rows = np.random.default_rng(0).normal([[10], [20]] * 200)
     >>> GaussianMixture().fit(rows).means_.round().tolist()
-    [[0.0], [10.0]]
+    [[10.0], [20.0]]
     """
 
     observations = ColumnVectors()

@@ -49,3 +49,25 @@ def test_many_texts_are_ordered_by_their_bytes(prefix):
 def test_an_array_of_texts_is_tidied_like_a_list():
     model = ss.Dice().fit(np.array(["no", "yes", " yes"])[NUMBERS % 3])
     assert model.summary.counts.tolist() == [(NUMBERS % 3 == 0).sum(), (NUMBERS % 3 > 0).sum()]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series([3, None, -1, 3, None]),
+        pl.Series([2**40, None, 0]),
+        pl.Series([255, None, 0], dtype=pl.UInt8),
+        pl.Series([2**64 - 2, None], dtype=pl.UInt64),
+        pl.Series([None, None], dtype=pl.Int32),
+        pl.Series([True, None, False]),
+        pl.Series([7, None, 9]).cast(pl.Date),
+        pl.Series([7, None, 10**15]).cast(pl.Datetime("us", "Asia/Tokyo")),
+        pl.Series(["b", None, "a"], dtype=pl.Enum(["a", "b"])),
+        pl.Series(["b", None, "a"], dtype=pl.Categorical),
+    ],
+    ids=lambda column: str(column.dtype),
+)
+def test_null_is_one_label_among_stored_integers(column):
+    codes = encode(column)
+    assert codes.labels[codes.positions()].to_list() == column.to_list()
+    assert codes.labels.null_count() == 1

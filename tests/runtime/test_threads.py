@@ -60,6 +60,8 @@ def in_memory():
     tables = [
         grouped.table(),
         several.table(),
+        ss.BayesNormal().fit(ROWS[:, 0], by=[x or None for x in keys.tolist()]).table(),
+        ss.BayesNormal().fit(ROWS[:, 0], by=keys.astype(str)).table(),
         several.score_table(frame),
         ss.Dice().fit(ROWS[:, 0].round(), by=[keys % 2, frame["text"]]).table(),
         ss.PCA(1).fit(pd.DataFrame(ROWS)).table(),

@@ -56,6 +56,24 @@ def _encode_integers(values: Array, slots: int) -> Codes:
     return Codes(frozen(index), 0, pl.Series(values[firsts]))
 
 
+def _encode_stored(values: pl.Series, slots: int) -> Codes | None:
+    """For a Series of NumPy's integers, in which null is taken as one above the greatest."""
+    import polars as pl
+
+    if not values.dtype.is_integer() or values.dtype in (pl.Int128, pl.UInt128):
+        return None
+    if not values.has_nulls():
+        return _encode_integers(values.to_numpy(), slots)
+    greatest = values.max()
+    if not isinstance(greatest, int) or greatest == np.iinfo(values[:0].to_numpy().dtype).max:
+        return None
+    # `fill_null` would use Polars' threads, which hang after a fork.
+    filled = values.zip_with(values.is_not_null(), pl.Series([greatest + 1], dtype=values.dtype))
+    codes = _encode_integers(filled.to_numpy(), slots)
+    null = int(codes.labels.to_numpy().argmax())
+    return codes._replace(labels=codes.labels.clone().scatter(null, None))
+
+
 def _encode_objects(values: list[Any]) -> Codes:
     import polars as pl
 
@@ -106,14 +124,10 @@ def encode(values: Array | pl.Series, slots: int = 1 << 21) -> Codes:
     if not values.dtype.is_integer():  # This takes Polars longer than a small fit.
         stored = values.cast(pl.UInt8) if values.dtype == pl.Boolean else values.to_physical()
     is_category = isinstance(values.dtype, pl.Categorical | pl.Enum)
-    if (
-        values.has_nulls()
-        or not stored.dtype.is_integer()
-        or stored.dtype in (pl.Int128, pl.UInt128)
-    ):
+    if (found := _encode_stored(stored, slots)) is None:
         codes = _encode_hashes(values)
         return codes._replace(labels=codes.labels.cast(pl.String)) if is_category else codes
-    codes = _encode_integers(stored.to_numpy(), slots)
+    codes = found
     if values.dtype.is_integer():
         return codes
     if isinstance(values.dtype, pl.Categorical | pl.Enum):

@@ -11,6 +11,7 @@ from suffstat._types import Array
 from suffstat.errors import CellError, InputError
 from suffstat.io.batch import Batch
 from suffstat.io.memory.columns import choose_by_type
+from suffstat.io.memory.frames import PolarsTable
 from suffstat.io.memory.sparse_table import SparseTable
 from suffstat.io.request import Request
 from suffstat.io.sources import is_dask, tables
@@ -179,6 +180,10 @@ class Batcher:
             costs = [_coding_bytes(keys) for sample in samples for keys in sample.values()]
             cost = max(costs, default=0) if len(costs) < 2 else max(*costs, 4 * len(costs))
             given = [x for role in labelled for x in _vectors(self._arrays.get(role, range(0)))]
+            if isinstance(table, PolarsTable):
+                given += [table.series[x] for x in table.names.labels(self._kind)]
+            if any(map(_has_nulls, given)):
+                cost += 16  # They are copied, to fill the nulls in.
             if any(map(_becomes_objects, given)):
                 cost = 128
             self._key_bytes = max(cost, 4)
@@ -211,6 +216,11 @@ def _likely_groups(sample: dict[str, Array | pl.Series]) -> float:
     """Among m rows of g keys that are equally likely, about m² / 2g are repeats."""
     ids = encode_rows(sample, slots=0).ids
     return len(ids) ** 2 / (2 * (len(ids) - int(ids.max())))
+
+
+def _has_nulls(keys: Any) -> bool:
+    """Only of a Polars Series, which knows without a search."""
+    return hasattr(type(keys), "has_nulls") and bool(keys.has_nulls())
 
 
 def _becomes_objects(keys: Any) -> bool:

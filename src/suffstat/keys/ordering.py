@@ -1,7 +1,5 @@
 """Putting distinct keys in order."""
 
-from os.path import commonprefix
-
 import numpy as np
 import polars as pl
 
@@ -17,8 +15,9 @@ def key_order(keys: pl.DataFrame) -> Array:
     texts = keys.to_series().alias("")
     if len(keys) < _MANY or keys.dtypes != [pl.String] or texts.has_nulls():
         return sort_order(keys)
-    shared = commonprefix([str(texts.min()).encode(), str(texts.max()).encode()])
-    numbers = leading_bytes(texts, len(shared))
+    first, last = str(texts.min()).encode(), str(texts.max()).encode()
+    shared = next((j for j, byte in enumerate(first) if byte != last[j]), len(first))
+    numbers = leading_bytes(texts, shared)
     order = np.argsort(numbers)
     same = np.diff(numbers[order]) == 0
     tied = np.flatnonzero(np.r_[same, False] | np.r_[False, same])

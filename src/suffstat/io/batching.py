@@ -27,7 +27,7 @@ from suffstat.summaries.names import Name, Role
 if TYPE_CHECKING:
     import polars as pl
 
-_BATCH_CELLS = 1 << 21
+_BATCH_CELLS = 1 << 21  # Of eight bytes.
 _KEY_BYTES = 1 << 25  # The working space for coding the keys of one batch.
 # A batch grows with its groups, so that it outweighs their summary: by so many rows a group, or by
 # as many as need so many bytes.
@@ -172,7 +172,7 @@ class Batcher:
         """A batch is as long as can be, given what must be made for each of its rows."""
         if isinstance(table, _DeviceTable | SparseTable) or table.n_rows <= 256:
             return table.n_rows
-        most = max(_BATCH_CELLS // max(table.width, 1), 256)
+        most = max(_BATCH_CELLS * 8 // table.cell_bytes // max(table.width, 1), 256)
         if table.n_rows > 1 << 16:
             most = most if table.width == 0 or (table.copies and self._converts) else table.n_rows
             labelled = [x for x in {**table.names.roles, **self._arrays} if x.holds != "numbers"]
@@ -199,13 +199,11 @@ class Batcher:
         start = 0
         while True:
             stop = table.n_rows if table.n_rows - start <= step + step // 4 else start + step
-            batch = self.batch(table, slice(start, stop))
-            yield batch
+            yield self.batch(table, slice(start, stop))
             if (start := stop) == table.n_rows:
                 break
-            row_bytes = self._key_bytes + table.width * getattr(batch.values, "itemsize", 8)
+            row_bytes = self._key_bytes + table.width * table.cell_bytes
             step = max(least, self._groups * max(_ROWS_PER_GROUP, _BYTES_PER_GROUP // row_bytes))
-            del batch  # Or two would be alive while the next is made.
         self._before += table.n_rows
 
     def finish(self) -> None:

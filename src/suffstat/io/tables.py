@@ -28,6 +28,11 @@ class Table:
         return True
 
     @property
+    def cell_bytes(self) -> int:
+        """The most that one value takes in a block."""
+        return 8
+
+    @property
     def shape(self) -> tuple[int, int]:
         return self.n_rows, self.width
 

@@ -204,6 +204,11 @@ class PolarsTable(FrameTable):
         column = self.series[self._columns[0]]
         return not _is_plain(column) or column.n_chunks() > 1 or column.has_nulls()
 
+    @property
+    def cell_bytes(self) -> int:
+        is_truth = self._is_vector and self._type_name(self._columns[0]) == "Boolean"
+        return 1 if is_truth and not self.series[self._columns[0]].has_nulls() else 8
+
     def _block(self, names: Sequence[Name], rows: slice, exact: bool) -> Array:
         return _side_by_side([self.labels(name, rows) for name in names], exact)
 

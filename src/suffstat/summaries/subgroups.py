@@ -24,8 +24,10 @@ if TYPE_CHECKING:
 GROUP = "group"
 
 
-def numbered(positions: Array, count: int) -> Codes:
-    """Positions among so many groups, as codes."""
+def numbered(positions: Array, count: int, like: Codes | None = None) -> Codes:
+    """Positions among so many groups, as codes. Taking the type of others spares a compilation."""
+    if like is not None and like.ids.itemsize >= 4:
+        positions = positions.astype(like.ids.dtype, copy=False)
     return Codes(frozen(positions), 0, range(count))
 
 

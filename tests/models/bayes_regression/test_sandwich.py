@@ -1,5 +1,8 @@
 """Robust and clustered errors, and the default's choice among them."""
 
+import json
+import zipfile
+
 import numpy as np
 import polars as pl
 import pytest
@@ -130,3 +133,15 @@ def test_rows_that_cannot_be_read_again_say_so():
             call()
     same_tables(strict.table(), whole.table())
     assert set(whole.set_params(errors="classical").table()["errors"]) == {"classical"}
+
+
+def test_a_saved_fit_that_does_not_suit_its_summary_is_refused(tmp_path):
+    ss.BayesRegression(errors="robust").fit(FRAME, "y", columns=COLUMNS).save(tmp_path / "whole")
+    with zipfile.ZipFile(tmp_path / "whole") as old, zipfile.ZipFile(tmp_path / "odd", "w") as new:
+        document = json.loads(old.read("suffstat.json"))
+        document["parameters"]["solution"]["centres"]["shape"].reverse()
+        new.writestr("suffstat.json", json.dumps(document))
+        for name in old.namelist()[1:]:
+            new.writestr(name, old.read(name))
+    with pytest.raises(ss.InputError, match="does not suit"):
+        ss.load(tmp_path / "odd").predict(FRAME)

@@ -48,7 +48,7 @@ def _summary(
 ) -> DesignMoments:
     """Of these values in place of the block's own, with a group for each of the solution's."""
     count = len(predictor.solution.dof)
-    keys = {BY.word: numbered(block.groups, count)} if count > 1 else {}
+    keys = {BY.word: numbered(block.groups, count, block.rows.keys[BY.word])} if count > 1 else {}
     keys |= {word: codes for word, codes in block.rows.keys.items() if word == CLUSTER.word}
     factors = block.rows.factors if predictor.sparse else {}
     return summarise(RegressionRows(values, target, weights, factors, keys))

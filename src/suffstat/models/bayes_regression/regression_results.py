@@ -136,7 +136,7 @@ class RegressionResults(Estimator[DesignMoments]):
     @result
     def _solution(self) -> Solution:
         if (found := self._beyond.solution) is not None:
-            return Solution(**found)
+            return Solution.restored(found, self._data, self._terms.size)
         if self._clusters:
             meat = sandwich.cluster_meat(self._data, self._terms.chosen, self._of_sums)
             return self._with_prior(sandwich.clustered(self._data, self._sums, self._of_sums, meat))

@@ -161,13 +161,14 @@ def _absorbed(
         keys, means = rows_of(keys, used), means[used]
     count, dim = 1 if groups is None else len(groups.labels), within.dim
     levels = Levels(keys, means, within.scatter.reshape(count, dim, dim).copy())
-    return _whole(levels, within, None if groups is None else numbered(owners(keys), count)), levels
+    of_levels = None if groups is None else numbered(owners(keys), count, groups)
+    return _whole(levels, within, of_levels), levels
 
 
 def _whole(levels: Levels, within: Moments, groups: Codes | None) -> Moments:
     """A level's mean is the sum of two floats, so both are gathered, and their moments added."""
     weight, dim = split_means(levels.means)[0], within.dim
-    both = Moments.gather(frozen(levels.means[:, 1:]), weight, groups)
+    both = Moments.gather(frozen(levels.means[:, 1:].copy()), weight, groups)
     add_halves = np.hstack([np.eye(dim)] * 2)
     state = within.stored()["state"].copy()
     total_origin, total_remainder, scatter = split_state(state, dim)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from suffstat._types import Array
+from suffstat.errors import InputError
 from suffstat.linalg.cholesky import THIN, diagonal
 from suffstat.linalg.least_squares import Elimination, eliminate
 from suffstat.summaries.design_moments import DesignMoments
@@ -89,6 +90,21 @@ class Solution(NamedTuple):
     term_dof: Array | None = None
     penalty: Array | None = None
     log_evidence: Array | None = None
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any], summary: DesignMoments, size: int) -> Solution:
+        """Of `size` terms. The fields may be from a file, and kernels trust their shapes."""
+        groups = summary.n_groups
+        centres = len(summary.levels.keys) if summary.levels else groups
+        shapes = {
+            "centres": (centres, 3 + 2 * size),
+            "relations": (groups, size, size),
+            **dict.fromkeys(["scales", "slopes"], (groups, size)),
+            **dict.fromkeys(["squares", "dof"], (groups,)),
+        }
+        if any(np.shape(fields.get(name, ())) != shape for name, shape in shapes.items()):
+            raise InputError("the fit kept with this model does not suit its terms; fit it again")
+        return cls(**fields)
 
     @property
     def kept(self) -> Array:

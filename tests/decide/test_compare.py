@@ -267,3 +267,13 @@ def test_counts_are_whole_and_an_estimated_prior_is_short(run, tmp_path):
         assert re.search(r"prior is Beta\(alpha=[\d.]{2,7}, beta=[\d.]{2,7}\)", err)
     ss.BayesBernoulli().fit([1, 0], weights=[2.5, 3], by=["a", "b"]).save(tmp_path / "m")
     assert "a,2.5," in run("compare", tmp_path / "m", "--format", "csv")[1]
+
+
+def test_within_takes_names_in_any_container_and_is_offered_when_forgotten():
+    rows = {"city": list("aabb"), "arm": list("xyxy"), "paid": [3, 5, 7, 9]}
+    model = ss.BayesBernoulli().fit(rows, columns="paid", trials=20, by=["city", "arm"])
+    expected = ss.compare(model, "x", within="city")
+    assert ss.compare(model, "x", within=np.array(["city", "city"])).equals(expected)
+    for within, words in ((None, "pass it as within="), (1, "no column"), (1.5, "names of")):
+        with pytest.raises(ss.SuffstatError, match=words):
+            ss.compare(model, "x", within=within)

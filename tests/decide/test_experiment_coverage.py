@@ -10,6 +10,7 @@ from helpers import published
 from statsmodels.datasets import randhie
 
 import suffstat as ss
+from suffstat.decide import comparison
 from suffstat.decide.experiments import pooled_effects
 
 METRICS = ["yes_or_no", "count", "amount", "ratio/rows"]
@@ -56,7 +57,10 @@ def a_a(people, metrics, n, share, repeats, replace=True, **options):
     chosen = np.concatenate([rng.choice(len(people), n, replace) for _ in range(repeats)])
     repeat, place = np.divmod(np.arange(n * repeats), n)
     rows = people[chosen].with_columns(repeat=repeat, arm=place < share * n)
-    with patch.object(pooled_effects, "LEAST_SEGMENTS", np.inf):
+    with (
+        patch.object(pooled_effects, "LEAST_SEGMENTS", np.inf),
+        patch.object(comparison, "CLEAR_OF_ZERO", 0.0),  # Lifts are not read, and take long.
+    ):
         table = quiet_experiment(rows, "arm", metrics, by="repeat", **options)
     chance = pl.col("prob_beats_control")
     rates = table.group_by("metric", maintain_order=True).agg(

@@ -10,7 +10,7 @@ import numpy as np
 from suffstat._types import Array, Backend
 from suffstat.decide.arms import Arms, of_posteriors
 from suffstat.decide.quadrature import PLAIN, contest, contrast_quantile, smaller_tail
-from suffstat.decide.segments import NO_KEY, Comparison, Layout, compare_each
+from suffstat.decide.segments import NO_KEY, Comparison, Layout, compare_each, listed_names
 from suffstat.distributions.distribution import quietly
 from suffstat.errors import InputError, UndefinedError
 from suffstat.models.core.conjugate import Conjugate
@@ -147,7 +147,8 @@ def compare(
     _check_comparable(model)
     assert model.keyed is not None
     level = checked_level(level)
-    layout = Layout.of(model.keyed, [within] if isinstance(within, str) else within or ())
+    segment_names = listed_names(within, "within")
+    layout = Layout.of(model.keyed, segment_names)
     layout.check_size("to rank many, use prior='empirical' and table()")
     if control is not None:
         layout = layout._replace(control=layout.position(control))
@@ -168,7 +169,7 @@ def compare(
 
     names = OF_EVERY_ARM + AGAINST_CONTROL * (control is not None)
     columns, remarks = compare_each(layout, usable, names, compare_segment)
-    if not within:
+    if not segment_names:
         if usable.sum() < 2:
             raise UndefinedError(
                 "fewer than two groups have a key, rows and a posterior; see table()"

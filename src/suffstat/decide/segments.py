@@ -19,6 +19,17 @@ if TYPE_CHECKING:
 MOST_ARMS = 500
 MOST_GROUPS = 10_000
 NO_KEY = "its key is missing, so it is left out"
+OneOrMore = Name | Sequence[Name]
+
+
+def listed_names(given: OneOrMore | None, word: str) -> tuple[Name, ...]:
+    """The columns that the argument `word` names."""
+    if given is None:
+        return ()
+    names = tuple(given) if np.iterable(given) and not isinstance(given, str) else (given,)
+    if len(names) > 10_000 or not all(isinstance(name, str | int) for name in names):
+        raise InputError(f"{word}= takes the names of columns")
+    return names
 
 
 class Comparison(NamedTuple):
@@ -70,7 +81,10 @@ class Layout(NamedTuple):
         if (position := self.arms.position(key)) is None:
             known = (row[0] if len(row) == 1 else row for row in self.arm_keys.iter_rows())
             key = key[0] if isinstance(key, tuple) and len(key) == 1 else key
-            raise UnknownGroupError(f"there is no group {key!r}; the arms are {listing(known, 6)}")
+            message = f"there is no group {key!r}; the arms are {listing(known, 6)}"
+            if self.arm_keys.width > 1 and not isinstance(key, tuple | list):
+                message += "; if a key names segments, pass it as within= (--within)"
+            raise UnknownGroupError(message)
         return position
 
     @property

@@ -12,7 +12,7 @@ from suffstat.decide.experiments.caps import with_caps
 from suffstat.decide.experiments.metric_results import MetricPlan, metric_columns
 from suffstat.decide.experiments.metrics import Measures, columns_of
 from suffstat.decide.experiments.split import Split, check_split
-from suffstat.decide.segments import Layout
+from suffstat.decide.segments import Layout, OneOrMore, listed_names
 from suffstat.errors import InputError, UndefinedError, listing
 from suffstat.io.passes import Source
 from suffstat.models.core.result_frames import beside, exported, numbers
@@ -22,17 +22,6 @@ from suffstat.summaries.names import Name, folded
 
 if TYPE_CHECKING:
     import polars as pl
-
-OneOrMore = Name | Sequence[Name]
-
-
-def _names(given: OneOrMore | None, word: str) -> tuple[Name, ...]:
-    if given is None:
-        return ()
-    names = tuple(given) if np.iterable(given) and not isinstance(given, str) else (given,)
-    if len(names) > 10_000 or not all(isinstance(name, str | int) for name in names):
-        raise InputError(f"{word}= takes the names of columns")
-    return names
 
 
 def _directions(given: bool | Mapping[Any, bool], metrics: Sequence[Name]) -> list[bool]:
@@ -148,8 +137,8 @@ def experiment(
     >>> table["page", "mean"].rows(), round(table["prob_beats_control"][0], 3)
     ([('new', 0.5), ('old', 0.3)], 0.998)
     """
-    level, segment_names = checked_level(level), _names(by, "by")
-    measures = Measures(_names(metrics, "metrics"), _names(covariates, "covariates"))
+    level, segment_names = checked_level(level), listed_names(by, "by")
+    measures = Measures(listed_names(metrics, "metrics"), listed_names(covariates, "covariates"))
     measures.check()
     directions = _directions(larger_is_better, measures.metrics)
     if not isinstance(arm, str | int):

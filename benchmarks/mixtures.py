@@ -83,7 +83,7 @@ def whole_fit(n, dim, k):
 
 @mixtures(
     "`GaussianClassifier.fit`, LDA, 30,000 × 500, 10 classes",
-    1,
+    1.5,
     "shared",
     30_000,
     500,

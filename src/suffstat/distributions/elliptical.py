@@ -21,6 +21,17 @@ from suffstat.special.draws import fill_normal
 from suffstat.summaries.names import Name, match
 
 
+def _stacked(values: list[Array], batch_shape: tuple[int, ...]) -> Array:
+    """As points (..., k), for a batch of distributions."""
+    shapes = [x.shape for x in values]
+    try:
+        np.broadcast_shapes(batch_shape, *shapes)
+    except ValueError:
+        others = f"a batch of {batch_shape}" if batch_shape else "each other"
+        raise InputError(f"values of the shapes {shapes} do not fit {others}") from None
+    return np.stack(np.broadcast_arrays(*values), -1)
+
+
 def covariance(data: ArrayLike, name: str, full_rank: bool = False) -> Array:
     """A symmetric, positive semidefinite matrix (..., d, d), judged without regard to units."""
     matrix = checked(data, name, ndim=2)
@@ -273,7 +284,7 @@ class Elliptical(Distribution):
         if not self.batch_shape and not factor.full_rank:
             cause = factor.fault(self._names_at(seen) or seen.tolist())
             raise UndefinedError(f"cannot condition on these: {cause}")
-        point = np.stack(np.broadcast_arrays(*(checked(x, "a value") for x in values.values())), -1)
+        point = _stacked([checked(x, "a value") for x in values.values()], self.batch_shape)
         white = factor.whiten(point - self.centre[..., seen])
         slopes = factor.inverse @ self.matrix[..., seen[:, None], rest]
         centre = self.centre[..., rest] + np.einsum("...i,...ij->...j", white, slopes)

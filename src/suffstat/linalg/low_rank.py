@@ -7,6 +7,7 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.linalg.affine import Affine
+from suffstat.linalg.cholesky import diagonal
 from suffstat.runtime.compiling import frozen
 from suffstat.runtime.gaps import NO_WEIGHTS, screen
 from suffstat.runtime.threads import run_blas, slices
@@ -20,7 +21,7 @@ class Factors(NamedTuple):
     """What the cells that each row has say of its hidden z, where row = z loadings + noise."""
 
     means: Array  # (n, k)
-    covariances: Array  # (n, k, k)
+    roots: Array  # (n, k, k): each times its transpose is the covariance.
     log_densities: Array  # (n,): of those cells.
 
 
@@ -31,13 +32,14 @@ def factors_given(loadings: Array, noise: float, rows: Array, seen: Array) -> Fa
     for some in slices(len(rows), _BLOCK_CELLS // loadings.size):
         used = (loadings * seen[some, None]).reshape(-1, loadings.shape[1])
         information[some] = (used @ loadings.T).reshape(-1, count, count)
-    information = information / noise + np.eye(count)
-    covariances = np.linalg.inv(information)
-    means = (covariances @ (rows @ loadings.T / noise)[:, :, None])[:, :, 0]
+    # By the Cholesky factor: a thin noise would magnify the rounding of the whole inverse.
+    lower = np.linalg.cholesky(information / noise + np.eye(count))
+    roots = np.linalg.inv(lower).mT
+    means = (roots @ (roots.mT @ (rows @ loadings.T / noise)[:, :, None]))[:, :, 0]
     rest = rows - means @ loadings * seen
     squares = np.vecdot(rest, rest) / noise + np.vecdot(means, means)
-    constants = seen.sum(axis=1) * (_LOG_2PI + np.log(noise)) + np.linalg.slogdet(information)[1]
-    return Factors(means, covariances, -(constants + squares) / 2)
+    constants = seen.sum(axis=1) * (_LOG_2PI + np.log(noise)) + 2 * np.log(diagonal(lower)).sum(1)
+    return Factors(means, roots, -(constants + squares) / 2)
 
 
 class LowRank:

@@ -127,7 +127,9 @@ def _shifted(values: Sparse, origin: Array) -> Sparse:
     return shifted
 
 
-def _gaps(values: Sparse, weights: Array | None, start: int = 0) -> Iterator[tuple[Array, Array]]:
+def stored_gaps(
+    values: Sparse, weights: Array | None, start: int = 0
+) -> Iterator[tuple[Array, Array]]:
     """The rows and columns of the NaN cells in rows with weight. An infinite one is refused."""
     for first in range(0, values.nnz, _BLOCK_CELLS):
         at = first + np.flatnonzero(~np.isfinite(values.data[first : first + _BLOCK_CELLS]))
@@ -155,7 +157,7 @@ def map_centred(
 
     def work(rows: slice) -> None:
         block: Any = values[rows]
-        list(_gaps(block, None, rows.start))
+        list(stored_gaps(block, None, rows.start))
         block = _shifted(block, origin)
         out[rows] = start
         _times(_stored(block, slice(0, block.shape[0])), matrix, out[rows])
@@ -175,7 +177,7 @@ class SparseCentred:
         n, dim = values.shape
         weights = np.ones(n) if weights is None else checked_weights(weights, slice(0, n))
         skipped, by_column, self.first_gap = np.isnan(weights), np.zeros(dim, np.int64), None
-        for rows, columns in _gaps(values, weights):
+        for rows, columns in stored_gaps(values, weights):
             self.first_gap = self.first_gap or (int(rows[0]), int(columns[0]))
             skipped[rows] = True
             by_column += np.bincount(columns, minlength=dim)

@@ -101,3 +101,10 @@ def test_conditions_are_given_by_name(make):
     close(model.condition({"c": 50}).marginal("b").mean, model.impute([np.nan, np.nan, 50])[1])
     with pytest.raises(ss.InputError, match="given twice"):
         model.condition({"a": 0, "A": 1})
+
+
+def test_values_to_condition_on_must_have_shapes_that_fit():
+    with pytest.raises(ss.InputError, match="do not fit each other"):
+        ss.Gaussian().fit(ROWS).condition({0: [1, 2], 1: [1, 2, 3]})
+    with pytest.raises(ss.InputError, match=r"do not fit a batch of \(4,\)"):
+        ss.Gaussian().fit(ROWS, by=np.arange(40) % 4).condition({0: [1, 2]})

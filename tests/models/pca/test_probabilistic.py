@@ -53,6 +53,16 @@ def test_a_thin_noise_keeps_its_digits():
     close(ss.PCA(29).fit(data).score_samples(data), ss.PCA().fit(data).score_samples(data), 0, 1e-6)
 
 
+@pytest.mark.parametrize("sd", [1e-6, 8e-7, 5e-7])
+def test_a_noise_too_thin_for_any_one_direction_is_found_in_their_sum(sd):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 80)) + rng.normal(0, sd, (300, 80))
+    values = np.linalg.svdvals(data - data.mean(axis=0)) ** 2 / 299
+    values[3:] = values[3:].mean()
+    expected = -(np.log(2 * np.pi * values).sum() + 80 * 299 / 300) / 2
+    close(ss.PCA(3).fit(data).score(data), expected, 0, 0.05)
+
+
 def test_with_no_noise_left_there_is_no_density():
     digits = load_digits().data
     with pytest.raises(ss.UndefinedError, match="at most n_components=60"):
@@ -61,12 +71,23 @@ def test_with_no_noise_left_there_is_no_density():
     assert "log_pdf" not in ss.PCA(61).fit(digits).score_table(digits[:2]).columns
 
 
-@pytest.mark.parametrize("table", [load_iris, load_wine, load_diabetes, load_digits])
+@pytest.mark.parametrize("table", [load_iris, load_wine, load_diabetes])
 def test_mle_chooses_as_scikit_learn_does_on_real_tables(table):
     data = table().data
     expected = PCA("mle", svd_solver="full").fit(data).n_components_
     assert ss.PCA("mle").fit(data).n_components_ == expected
     assert ss.PCA("mle").partial_fit(data * 1e-30).n_components_ == expected
+
+
+def test_mle_is_not_misled_by_constant_columns_or_as_many_columns_as_rows():
+    data = factor_rows(40, 40)
+    assert ss.PCA("mle").fit(data).n_components_ == 3
+    assert ss.PCA("mle").fit(np.c_[data[:, :20], np.ones(40)]).n_components_ == 3
+    assert ss.PCA("mle").fit(data[:, :4] @ data[:4, :9]).n_components_ == 4  # No noise at all.
+    digits = load_digits().data
+    model = ss.PCA("mle").fit(digits)
+    assert model.n_components_ == PCA("mle").fit(digits[:, digits.any(axis=0)]).n_components_
+    assert np.isfinite(model.score(digits))
 
 
 def test_mle_on_weak_factors_ties_and_too_few_rows():
@@ -116,9 +137,9 @@ def test_rows_with_gaps_are_filled_transformed_and_scored(n, dim):
         given = model.distribution.condition(dict(zip(seen, data[at, seen], strict=True)))
         close(np.delete(filled[at], seen), given.mean, 1e-8)
         close(scores[at], model.distribution.marginal(seen).log_pdf(data[at, seen]), 1e-9)
-    close(model.transform(data)[1:], model.transform(filled)[1:], 0, 1e-9)
+    close(model.transform(data), model.transform(filled), 0, 1e-9)
     close(model.reconstruction_error(data)[1:], model.reconstruction_error(filled)[1:], 1e-9)
-    assert np.isnan([scores[0], *model.transform(data)[0]]).all()
+    assert np.isnan([scores[0], model.reconstruction_error(data)[0]]).all()
     assert np.isnan(model.set_params(missing="skip").transform(data[np.isnan(data).any(1)])).all()
 
 
@@ -161,10 +182,34 @@ def test_few_rows_by_any_source_with_weights_and_an_offset(dim, tmp_path, monkey
         ss.PCA(missing="em").fit(data)
 
 
+@pytest.mark.parametrize("count", [2, 3, 5])
+def test_rows_that_lie_in_a_plane_are_filled_exactly_and_the_likelihood_never_falls(count):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(30, 2)) @ rng.normal(size=(2, 40))
+    model = ss.PCA(count, missing="em").fit(data := with_gaps(truth))
+    assert np.diff(model.log_likelihoods).min() > -1e-3
+    close(model.impute(data), truth, 0, 1e-6)
+
+
+def test_components_that_the_cells_cannot_settle_are_refused():
+    noise = np.random.default_rng(0).normal(size=(12, 40))
+    with pytest.raises(ss.UndefinedError, match="could fit any values exactly"):
+        ss.PCA(9, missing="em").fit(with_gaps(noise, 0.3))
+    data = with_gaps(factor_rows(40, 30) * np.r_[1e8, np.ones(29)])
+    with pytest.raises(ss.UndefinedError, match="standardize=True"):
+        ss.PCA(3, missing="em").fit(data)
+    assert ss.PCA(3, standardize=True, missing="em").fit(data).explained_variance_[2] > 1
+    with pytest.raises(ss.InputError, match="data that can be read again"):
+        ss.PCA(3, missing="em").fit(iter([with_gaps(noise)]))
+
+
 def test_a_pipeline_learns_from_rows_with_gaps():
     data, labels = load_wine(return_X_y=True)
     pipeline = make_pipeline(ss.PCA(4, standardize=True, missing="em"), RidgeClassifier())
-    assert cross_val_score(pipeline, with_gaps(data), labels, cv=3).mean() > 0.88
+    data = with_gaps(data)
+    assert cross_val_score(pipeline, data, labels, cv=3).mean() > 0.88
+    data[0] = np.nan
+    assert pipeline.fit(data, labels).score(data, labels) > 0.88
 
 
 @pytest.mark.filterwarnings("ignore:.*does not inherit from")

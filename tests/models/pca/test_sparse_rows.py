@@ -119,3 +119,12 @@ def test_it_is_never_made_dense():
     assert peak < 32e6
     close(scores.var(axis=0, ddof=1), model.explained_variance_, 1e-9)
     assert np.isfinite(densities).all()
+
+
+@pytest.mark.parametrize("call", ["transform", "reconstruction_error", "score_samples"])
+def test_em_refuses_a_stored_gap_after_the_fit_too(call):
+    rows = np.random.default_rng(0).normal(size=(20, 4))
+    model = ss.PCA(2, missing="em").fit(rows)
+    rows[7, 2] = np.nan
+    with pytest.raises(ss.InputError, match=r"row 7, column 2: .*toarray"):
+        getattr(model, call)(sparse.csr_array(rows))

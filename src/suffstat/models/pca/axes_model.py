@@ -35,6 +35,7 @@ from suffstat.summaries.summary import Summary
 WIDE = 1024  # Up to this many columns, a fit always keeps its d × d summary.
 _WIDEST_FULL_EM = 256  # Beyond this, EM fits a few components sooner than a full covariance.
 _A_COUNT = "set n_components to a small whole number"
+_ALL_AT_ONCE = ", and give fit all the rows, as data that can be read again"
 _NO_GROUPS = "PCA takes no groups, so by= or --by does not apply"
 
 
@@ -136,7 +137,8 @@ class AxesModel(EMModel, Transformer[Moments]):
         wanted = self._wanted(dim := keyed.summary.dim)
         suits_full = dim <= _WIDEST_FULL_EM and em.together.min() >= 2 * dim
         if suits_full or again is None or not isinstance(wanted, int) or wanted == dim:
-            state = self._completed(keyed, em, f"else {_A_COUNT}")
+            advice = f"else {_A_COUNT}" + _ALL_AT_ONCE * (again is None)
+            state = self._completed(keyed, em, advice)
             pairs = em.together[0][np.triu_indices(dim, 1)]
             worth = float(1 / np.mean(1 / pairs[pairs > 0])) if pairs.any() else None
             return state.having(state.parameters._replace(worth=worth))

@@ -22,14 +22,18 @@ def check_rows(n: float, dim: int) -> None:
         )
 
 
-def likeliest_count(variances: Array, n: float) -> int:
-    """From 1 to d − 1, given all d `variances` of n rows, largest first."""
+def likeliest_count(variances: Array, rows: float, worth: float | None) -> int:
+    """From 1 to d − 1, given all d `variances` of so many `rows`, largest first.
+
+    Rows that lie in a plane give its rank, unless they are so few that any would. If EM has
+    filled gaps in them, they count as `worth` complete ones.
+    """
     dim, rank = len(variances), int(np.count_nonzero(variances))
-    if rank < dim or dim == 1:  # With nothing left over, the likelihood has no bound.
+    if rank <= 1 or rank < min(dim, rows - 1):
         return max(rank, 1)
-    values = variances / variances[0]
-    evidence, kept_terms = np.empty(dim - 1), 0.0
-    for count in range(1, dim):
+    values, n = variances / variances[0], worth or rows
+    evidence, kept_terms = np.empty(rank - 1), 0.0
+    for count in range(1, rank):
         new, kept, rest = values[count - 1], values[:count], values[count:]
         noise, half = rest.mean(), (dim - count + 1) / 2
         # The terms that stay once a component is kept: its share of the prior over directions,

@@ -26,6 +26,7 @@ from suffstat.summaries.names import Name
 Pass = Callable[[Summing, int], Sequence[Any]]  # Over all the rows that have a value.
 _TOLERANCE = 1e-8
 _STARTING_PASSES = 8
+_RESOLVED_VARIANCE = 1e4 * THINNEST  # A column's, in units of the mean of them all.
 
 
 def _centred(block: Block, mean: Array, units: Array) -> tuple[Array, Array]:
@@ -35,6 +36,11 @@ def _centred(block: Block, mean: Array, units: Array) -> tuple[Array, Array]:
 
 def _survey(block: Block) -> Sequence[Any]:
     return len(block.values), block.weights.sum(), column_moments(block, 1)
+
+
+def _spare_cells(count: int, block: Block) -> Sequence[Any]:
+    """Those that put the loadings to the test. A row's own factors can fit `count` of its cells."""
+    return [np.maximum((~np.isnan(block.values)).sum(axis=1) - count, 0).sum()]
 
 
 def _scatter_times(origin: Array, units: Array, vectors: Array, block: Block) -> Sequence[Any]:
@@ -57,7 +63,7 @@ def _expect(
     found, weights = factors_given(loadings, noise, rows, seen), block.weights
     factors = np.c_[found.means, np.ones(len(rows))]
     products = factors[:, :, None] * factors[:, None, :]
-    products[:, :-1, :-1] += found.covariances
+    products[:, :-1, :-1] += found.roots @ found.roots.mT
     packed = products[:, *np.triu_indices(factors.shape[1])] * weights[:, None]
     return (
         seen.T.astype(np.float64) @ packed,
@@ -100,6 +106,7 @@ class LowRankEM:
         self._scale = np.where(bool(standardize) & (sd > 0), sd, 1.0)
         self._unit = float(np.sqrt((variances / self._scale**2).mean()))
         self._units, self._count = self._scale * self._unit, count
+        self._least_variance = (variances / self._units**2)[variances > 0].min()
 
     def _over(self, function: Summing) -> Sequence[Any]:
         return self._pass(function, self._floats)
@@ -141,17 +148,32 @@ class LowRankEM:
         numbers = likelihood, slack, _TOLERANCE + 64 * EPSILON / new_noise
         return Step(image[None], *np.array(numbers)[:, None])
 
+    def _check_no_noise(self) -> None:
+        """A fit that leaves no noise is right only if the rows do lie in its components."""
+        count, dim = self._count, len(self._origin)
+        if self._least_variance < _RESOLVED_VARIANCE:
+            raise UndefinedError(
+                "with gaps in these rows, the narrowest columns are lost in the rounding of the "
+                "widest; use standardize=True, or put the columns in like units"
+            )
+        if self._over(partial(_spare_cells, count))[0] <= (count + 1) * (dim - count):
+            raise UndefinedError(
+                f"the cells are so few that {count:,} components could fit any values exactly, "
+                "and say nothing of the gaps; keep fewer"
+            )
+
     def run(self) -> tuple[dict[str, Any], tuple[float, ...]]:
         """The fields of `Axes`, and the log-likelihood at each pass."""
         with one_blas_thread:
             points, moves, history = settle(self._step, self._start()[None])
-        warn_unsettled(moves)
         mean, loadings, noise = self._parameters(points[0])
+        if noise < 2 * THINNEST:
+            self._check_no_noise()
+        warn_unsettled(moves)
         _, lengths, components = np.linalg.svd(loadings, full_matrices=False)
         to_sample = self._unit**2 * self.weight / (self.weight - 1)
         total = float(lengths @ lengths + len(mean) * noise) * to_sample
         variances = (lengths**2 + noise) * to_sample
         centre = self._origin + mean * self._units
-        return Axes(centre, self._scale, signed(components), variances, total)._asdict(), tuple(
-            history
-        )
+        axes = Axes(centre, self._scale, signed(components), variances, total)
+        return axes._asdict(), tuple(history)

@@ -27,7 +27,7 @@ from suffstat.models.core.observations import check_width, log_density
 from suffstat.models.core.state import result
 from suffstat.models.pca import principal_axes as axes
 from suffstat.models.pca.axes_model import AxesModel
-from suffstat.models.pca.sparse_rows import mapped
+from suffstat.models.pca.sparse_rows import mapped, refuse_sparse_gaps
 from suffstat.runtime.gaps import refuse_infinite
 from suffstat.runtime.limits import check_room
 from suffstat.runtime.threads import slices
@@ -106,11 +106,16 @@ class PCA(AxesModel):
         """No column has a larger sd."""
         return self.scale_ * np.sqrt(np.nan_to_num(self._axes.total, nan=1.0))
 
+    def _check_rows(self, values: Any, dim: int) -> None:
+        check_width("PCA", values.shape[1], dim)
+        if self.missing == "em" and is_sparse(values):
+            refuse_sparse_gaps(values)
+
     def _mapped(self, affine: Affine, batch: Batch) -> Array:
         if batch.n_rows == 0:
             return np.empty((0, len(affine.shift)))
         batch.need_matrix()
-        check_width("PCA", batch.values.shape[1], len(affine.centre))
+        self._check_rows(batch.values, len(affine.centre))
         return mapped(affine, batch.values, self._widest_sd)
 
     def _with_gaps(self, compute: Callable[[Array], Array], values: Any, found: Array) -> Array:
@@ -119,7 +124,8 @@ class PCA(AxesModel):
             for at in rows_with_gaps(found.reshape(len(found), -1)[:, 0], values.shape[1]):
                 rows = values[at]
                 found[at] = compute(self._filled(Batch(rows, len(rows), 2)))
-                found[at[np.isnan(rows).all(axis=1)]] = np.nan
+                if found.ndim == 1:  # A row with no value sits at the mean, but has no error.
+                    found[at[np.isnan(rows).all(axis=1)]] = np.nan
         return found
 
     def transform_batch(self, batch: Batch) -> Array:
@@ -129,7 +135,8 @@ class PCA(AxesModel):
     def transform(self, data: Data, *, columns: Column = None) -> Array:
         """The scores (n, k) of the rows of `data`, or of its `columns`.
 
-        A gap gives NaN; under missing="em", it is filled first, as by `impute`.
+        A gap gives NaN; under missing="em", it is filled first, as by `impute`, so that a row with
+        no value has scores of 0.
         """
         self._check_names(data)
         return self._contained(
@@ -168,7 +175,7 @@ class PCA(AxesModel):
     def _errors(self, batch: Batch) -> Array:
         if batch.n_rows == 0:
             return np.empty(0)
-        check_width("PCA", batch.values.shape[1], self.n_features_in_)
+        self._check_rows(batch.values, self.n_features_in_)
         if is_sparse(batch.values):
             errors = self._sparse_parts(batch.values)[1]
         else:
@@ -200,7 +207,9 @@ class PCA(AxesModel):
         if len(variances) < dim and rest < RESOLVED * total:  # The subtraction has cancelled.
             if self.keyed and self._found.components is None:
                 every = axes.of_summary(self.summary, dim, self.standardize)
-                rest = every.variances[len(variances) :].sum()
+                resolved = every.variances[len(variances) :].sum()
+                # Many values that are each too thin to resolve can still show in the difference.
+                rest = rest if rest - resolved > 64 * EPSILON * total else resolved
             elif rest < 1024 * EPSILON * total:
                 rest = 0.0
         noise = float(rest) / max(dim - len(variances), 1)
@@ -237,7 +246,7 @@ class PCA(AxesModel):
         model, values = self._with_density, batch.values
         if batch.n_rows == 0:
             return np.empty(0)
-        check_width("PCA", values.shape[1], model.dim)
+        self._check_rows(values, model.dim)
         if is_sparse(values):
             blocks = slices(batch.n_rows, (1 << 20) // model.count)
             with_parts = (self._sparse_parts(values[rows]) for rows in blocks)

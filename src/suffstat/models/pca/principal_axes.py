@@ -72,7 +72,8 @@ def of_summary(
     if wanted == "mle":
         check_rows(float(data.n), data.dim)
         every = of_summary(data, data.dim, standardize, rows, again)
-        kept = slice(likeliest_count(every.variances, worth or float(data.n)))
+        varying = np.count_nonzero(np.diag(data.scatter))  # The others show nothing of the noise.
+        kept = slice(likeliest_count(every.variances[:varying], float(data.n), worth))
         return every._replace(components=every.components[kept], variances=every.variances[kept])
     scale = _scale(np.diag(data.scatter), float(data.n), standardize)
     scatter = data.scatter / scale / scale[:, None] if standardize else data.scatter

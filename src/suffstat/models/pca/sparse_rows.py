@@ -9,7 +9,7 @@ from suffstat.errors import CellError
 from suffstat.io.batch import Batch
 from suffstat.io.memory.sparse_table import is_sparse
 from suffstat.linalg.affine import Affine
-from suffstat.linalg.sparse_matrix import SparseCentred, map_centred
+from suffstat.linalg.sparse_matrix import SparseCentred, map_centred, stored_gaps
 from suffstat.models.core.observations import Vectors
 from suffstat.runtime.gaps import Gaps, refuse_infinite
 from suffstat.runtime.limits import check_room
@@ -27,6 +27,12 @@ def centred_sparse(batch: Batch, gaps: Gaps | None, missing: str) -> SparseCentr
     if data.first_gap and missing in _NO_GAPS:
         raise CellError(_NO_GAPS[missing], *data.first_gap)
     return data
+
+
+def refuse_sparse_gaps(values: Any) -> None:
+    """Under missing="em", which would be expected to fill them."""
+    for rows, columns in stored_gaps(values, None):
+        raise CellError(_NO_GAPS["em"], int(rows[0]), int(columns[0]))
 
 
 def mapped(affine: Affine, values: Any, sd: Array) -> Array:

@@ -2,6 +2,9 @@
 
 The last few steps predict where they are heading. That point is kept only if it is no worse than
 the one before, so the likelihood never falls. Each group is a row, and settles by itself.
+
+The end is judged by the parameters, which gives them all their digits. `special/squarem.py` judges
+by the objective instead, as a mixture must, whose parameters can drift along a flat ridge.
 """
 
 from collections.abc import Callable

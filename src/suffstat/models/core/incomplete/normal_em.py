@@ -167,8 +167,9 @@ class NormalEM:
                 "covariance; leave one out"
             )
         for j in np.flatnonzero(few & bool(advice)):
+            count = round(self.counts[0, j] / self._row[0])
             raise InputError(
-                f"column {names[j]!r} has {self.counts[0, j] / self._row[0]:.0f} values, too few "
+                f"column {names[j]!r} has {count:,} value{'s' * (count != 1)}, too few "
                 f"to show its covariance with {len(names) - 1:,} other columns; "
                 f"leave it out, or {advice}"
             )
@@ -180,11 +181,8 @@ class NormalEM:
 
     def _expected(self, points: Array, which: Array) -> _Estimate:
         """One pass. A point is a mean and the logarithm of a covariance, so every one is valid."""
-        dim, varies, prior = (
-            self._complete.dim,
-            self._varies[which],
-            (self._prior_rows * self._row)[which],
-        )
+        dim, varies = self._complete.dim, self._varies[which]
+        prior = (self._prior_rows * self._row)[which]
         origins, scales, both = self._origins[which], self._scales[which], outer(varies)
         logs, vectors = np.linalg.eigh(points[:, dim:].reshape(-1, dim, dim) * both)
         logs, means = np.maximum(logs, np.log(THINNEST)), points[:, :dim] * varies
@@ -273,9 +271,8 @@ class NormalEM:
             self._prior_rows[chosen[again]] = 1.0
             steadied, settled = self._fit(chosen[again])
             history = [x + float(found.log_likelihood[~again].sum()) for x in settled.history]
-            for whole, part in zip(
-                found := _Estimate(*map(np.array, found)), steadied, strict=True
-            ):
+            found = _Estimate(*map(np.array, found))  # Copies, which can be written to.
+            for whole, part in zip(found, steadied, strict=True):
                 whole[again] = part
             moves[again] = settled.moves
             if remark:

@@ -23,9 +23,9 @@ def panel(n, groups):
     return pl.DataFrame(columns | {"y": y + rng.standard_normal(groups)[key]})
 
 
-@case("regression", "fit and table, 4M × 10", 10, 4_000_000, 10)
-@case("regression", "fit and table, 300,000 × 100", 4, 300_000, 100)
-@case("regression", "fit and table, 1,000 × 5", 0.5, 1000, 5)
+@case("Regression", "fit and table, 4M × 10", 10, 4_000_000, 10)
+@case("Regression", "fit and table, 300,000 × 100", 4, 300_000, 100)
+@case("Regression", "fit and table, 1,000 × 5", 1, 1000, 5)
 def one_table(n, dim):
     import statsmodels.api as sm
     from sklearn.linear_model import Ridge
@@ -47,7 +47,7 @@ def _with_intervals(fitted):
     return pl.DataFrame(columns)["mean"][1:]
 
 
-@case("regression", "uneven noise, so robust errors, 1M × 10", 2)
+@case("Regression", "uneven noise, so robust errors, 1M × 10", 2)
 def robust():
     import statsmodels.api as sm
 
@@ -60,7 +60,7 @@ def robust():
     )
 
 
-@case("regression", "predict, 4M × 10", 1)
+@case("Regression", "predict, 4M × 10", 1)
 def predict():
     from sklearn.linear_model import Ridge
 
@@ -70,8 +70,8 @@ def predict():
 
 
 # The bound for many groups is 64 MB and three summaries of 42 MB.
-@case("regression", "by=, 6M × 3, 1,000 groups", 3, 1000)
-@case("regression", "by=, 6M × 3, 200,000 groups", 8, 200_000, memory=190)
+@case("Regression", "by=, 6M × 3, 1,000 groups", 3, 1000)
+@case("Regression", "by=, 6M × 3, 200,000 groups", 8, 200_000, memory=190)
 def grouped(groups):
     import polars_ds as pds
 
@@ -86,8 +86,8 @@ def grouped(groups):
     )
 
 
-@case("regression", "absorb=, 6M × 3, 200,000 levels", 8, 6_000_000, 200_000, False)
-@case("regression", "absorb= and cluster=, 1M × 3, 20,000 levels", 4, 1_000_000, 20_000, True)
+@case("Regression", "absorb=, 6M × 3, 200,000 levels", 8, 6_000_000, 200_000, False)
+@case("Regression", "absorb= and cluster=, 1M × 3, 20,000 levels", 4, 1_000_000, 20_000, True)
 def absorbed(n, levels, clustered):
     import pyfixest
 
@@ -101,7 +101,7 @@ def absorbed(n, levels, clustered):
     )
 
 
-@case("regression", "two factors of 50 and 200 levels, 1M × 3", 2)
+@case("Regression", "two factors of 50 and 200 levels, 1M × 3", 2)
 def factors():
     from sklearn.compose import make_column_transformer
     from sklearn.linear_model import Ridge
@@ -122,7 +122,7 @@ def factors():
     )
 
 
-@case("regression", 'prior="empirical", a random slope, 1,000 groups of 50', 50)
+@case("Regression", 'prior="empirical", a random slope, 1,000 groups of 50', 50)
 def mixed():
     import statsmodels.api as sm
 

@@ -26,7 +26,7 @@ def fitted(*paths, column="x"):
 def test_a_retried_update_is_refused_and_changes_nothing():
     model = fitted("monday.csv").partial_fit("tuesday.csv", discount=0.5)
     before = model.summary
-    with pytest.raises(ss.InputError, match=r"tuesday.csv: .* already taken in .*again=True"):
+    with pytest.raises(ss.InputError, match=r"^tuesday.csv: the model has already .*again=True"):
         model.partial_fit("tuesday.csv", discount=0.5)
     assert (model.summary, model.n, model.files) == (before, 75, ["monday.csv", "tuesday.csv"])
     assert model.partial_fit("tuesday.csv", again=True).n == 125

@@ -71,9 +71,9 @@ class FileHistory:
 def _taken_in(name: str, size: int, seen: SeenFile) -> str:
     alias = "" if name == seen.name else f", as {seen.name}"
     if size == seen.size:
-        return f"{name}: the model has already taken in this file{alias}. {_REMEDY}"
+        return f"the model has already taken in this file{alias}. {_REMEDY}"
     return (
-        f"{name}: the model has already taken in the first {seen.size:,} bytes of this "
+        f"the model has already taken in the first {seen.size:,} bytes of this "
         f"file{alias}; pass only the rows that are new. {_REMEDY}"
     )
 

@@ -101,6 +101,15 @@ def test_a_small_arm_with_a_buyer_or_two_is_not_sure_of_its_mean():
     assert max(loses, wins) <= 0.08
 
 
+def test_a_long_tailed_covariate_costs_a_small_arm_little_coverage():
+    rng = np.random.default_rng(0)
+    wealth = rng.lognormal(0, 1.5, 100_000)
+    people = pl.DataFrame({x: wealth * rng.lognormal(0, 0.5, 100_000) for x in ("x", "before")})
+    ((covers, loses, wins),) = a_a(people, "x", 2000, 0.1, 400, covariates="before")
+    assert covers >= 0.91  # The limit that the manual states.
+    assert max(loses, wins) <= 0.08
+
+
 def segmented(rng, lifts, arms=2):
     """Conversions in segments of 100 to 3,000 rows that convert 3% to 40%, and the true effects."""
     sizes, rates = np.exp(rng.uniform(np.log([100, 0.03]), np.log([3000, 0.4]), (len(lifts), 2))).T

@@ -23,7 +23,7 @@ def unix(times):
     ("times", "row", "wrong"),
     [
         (PAST, 100, PAST[100:101] + 366 * DAY),
-        (PAST, 100, PAST[100:102] + [366 * DAY, 1200 * DAY]),
+        (PAST, 100, PAST[100:102] + np.array([366, 1200]) * DAY),
         (PAST, 0, PAST[:1] + 70_000 * DAY),
         (LIVE, 1, LIVE[1:2] + 30 * DAY),
         (LIVE, 100, LIVE[100:130] + 30 * DAY),

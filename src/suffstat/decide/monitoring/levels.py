@@ -1,6 +1,7 @@
 """Forecasts from exponentially weighted means with several half-lives, and which one does best."""
 
 from math import exp2
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,13 @@ FIELDS = [
 ]
 
 
+class Rates(NamedTuple):
+    """gains: a row's share of each level. carries: how far each trend is carried forward."""
+
+    gains: tuple[float, float, float, float]
+    carries: tuple[float, float]
+
+
 @loop_step
 def pass_time(series: np.void, elapsed: float, half_life: float) -> None:
     """Fade the weights. `half_life` is 0 unless the user gave one."""
@@ -40,17 +48,35 @@ def pass_time(series: np.void, elapsed: float, half_life: float) -> None:
         kept *= kept
 
 
-@routine
-def forecast(series: np.void, level: Array, which: int) -> float:
+@loop_step
+def _carry(series: np.void, j: int) -> float:
     """A level is the series as it was at the level's mean age, so two levels give a trend."""
+    age = series["age"]
+    return age[j] / max(age[j + 1] - age[j], series["step"], 1e-300)
+
+
+@loop_step
+def rates_of(series: np.void, weight: float) -> Rates:
+    """Found once a row, for all the sets of levels."""
+    had = series["weight"]
+    gains = (
+        weight / (had[0] + weight),
+        weight / (had[1] + weight),
+        weight / (had[2] + weight),
+        weight / (had[3] + weight),
+    )
+    return Rates(gains, (_carry(series, 0), _carry(series, 1)))
+
+
+@loop_step
+def forecast(rates: Rates, level: Array, which: int) -> float:
     if which < LEVELS:
         return level[which]
-    j, age = which - LEVELS, series["age"]
-    span = max(age[j + 1] - age[j], series["step"], 1e-300)
-    return level[j] + (level[j] - level[j + 1]) * (age[j] / span)
+    j = which - LEVELS
+    return level[j] + (level[j] - level[j + 1]) * rates.carries[j]
 
 
-@routine
+@loop_step
 def best(loss: Array, half_life: float) -> int:
     """The forecast with the least loss; of equals, the one with the longest memory."""
     chosen, least = LONGEST, loss[LONGEST]
@@ -63,28 +89,25 @@ def best(loss: Array, half_life: float) -> int:
 
 @loop_step
 def learn_levels(
-    series: np.void, level: Array, loss: Array, value: float, weight: float, per_width: float
+    rates: Rates, level: Array, loss: Array, value: float, per_width: float
 ) -> None:
     """Add each forecast's squared error, in usual sizes. Past 8 of those, it is simply wrong."""
     for which in range(FORECASTS):
-        error = (value - forecast(series, level, which)) * per_width
+        error = (value - forecast(rates, level, which)) * per_width
         loss[which] = _LOSS_KEPT * loss[which] + min(error * error, 64.0)
     for j in range(LEVELS):
-        level[j] += (value - level[j]) * (weight / (series["weight"][j] + weight))
+        level[j] += (value - level[j]) * rates.gains[j]
 
 
 @loop_step
-def add_weight(series: np.void, weight: float) -> None:
-    """After every set of levels has learned the row."""
+def add_weight(series: np.void, rates: Rates, weight: float) -> None:
     for j in range(LEVELS):
-        series["age"][j] *= 1 - weight / (series["weight"][j] + weight)
+        series["age"][j] *= 1 - rates.gains[j]
         series["weight"][j] += weight
 
 
 @loop_step
-def learn_given_level(series: np.void, value: float, weight: float) -> None:
+def learn_given_level(series: np.void, rates: Rates, value: float, weight: float) -> None:
     """With a given half-life and no season there is one forecast, and so nothing to judge."""
     series["weight"][LONGEST] += weight
-    series["level"][LONGEST] += (value - series["level"][LONGEST]) * (
-        weight / series["weight"][LONGEST]
-    )
+    series["level"][LONGEST] += (value - series["level"][LONGEST]) * rates.gains[LONGEST]

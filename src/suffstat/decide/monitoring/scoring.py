@@ -26,12 +26,14 @@ from suffstat.decide.monitoring.excursions import catch_up, excursion, move_anch
 from suffstat.decide.monitoring.levels import (
     FORECASTS,
     LONGEST,
+    Rates,
     add_weight,
     best,
     forecast,
     learn_given_level,
     learn_levels,
     pass_time,
+    rates_of,
 )
 from suffstat.decide.monitoring.seasons import (
     SEASONS,
@@ -138,7 +140,7 @@ def _learn_scale(series: np.void, error: float, wild_error: float, most: float) 
     series["scale"] += (believed - scale) / min(series["n"], SCALE_ROWS)
 
 
-@routine
+@loop_step
 def _choose_season(series: np.void, seasons: np.void, rules: Rules, local_time: float) -> None:
     """Take the cycle and the forecast that have done best, if they beat those of no cycle."""
     periods = rules.short_period, rules.long_period
@@ -152,15 +154,15 @@ def _choose_season(series: np.void, seasons: np.void, rules: Rules, local_time: 
                 least = seasons["loss"][cycle, which]
 
 
-@routine
-def _learn_seasons(series: np.void, seasons: np.void, value: float, is_wild: bool) -> None:
+@loop_step
+def _learn_seasons(series: np.void, seasons: np.void, rates: Rates, value: float, is_wild: bool) -> None:
     for cycle in range(2):
         level, loss = seasons["level"][cycle], seasons["loss"][cycle]
         if is_known(seasons, cycle):
             adjusted = value - offset(seasons, cycle)
             move_anchor(series, cycle, adjusted)
             if not is_wild:
-                learn_levels(series, level, loss, adjusted, series["total"], 1 / series["width"])
+                learn_levels(rates, level, loss, adjusted, 1 / series["width"])
         elif seasons["usual_miss"][cycle] == 0:  # It enters the contest level with the simpler one.
             series["distance"][cycle + 1] = series["distance"][cycle]
             for which in range(FORECASTS):
@@ -168,14 +170,14 @@ def _learn_seasons(series: np.void, seasons: np.void, value: float, is_wild: boo
 
 
 @loop_step
-def _predict(series: np.void, seasons: np.void, elapsed: float) -> tuple[float, float, float]:
+def _predict(series: np.void, seasons: np.void, rates: Rates, elapsed: float) -> tuple[float, float, float]:
     """The chosen level, the season's offset, and the factor by which this row's error is wider."""
     cycle, which = series["cycle"], series["forecast"]
     if cycle < 0:
-        level, seasonal, widening = forecast(series, series["level"], which), 0.0, 1.0
+        level, seasonal, widening = forecast(rates, series["level"], which), 0.0, 1.0
         chosen_loss, slowest_loss = series["loss"][which], series["loss"][LONGEST]
     else:
-        level = forecast(series, seasons["level"][cycle], which)
+        level = forecast(rates, seasons["level"][cycle], which)
         seasonal, widening = offset(seasons, cycle), spread(seasons)
         chosen_loss, slowest_loss = seasons["loss"][cycle, which], seasons["loss"][cycle, LONGEST]
     if elapsed > 2 * series["step"] and chosen_loss > 0:  # A series that wanders has had time to.
@@ -202,9 +204,10 @@ def _score_row(
         series["resolution"] = change
     series["time"], series["zone_offset"] = time, local_time - time
     series["n"], series["value"], series["total"] = series["n"] + 1, value, total
+    rates = rates_of(series, total)
     if series["n"] <= OPENING:
         series["opening"][max(int(series["n"]) - 1, 0)] = value
-        add_weight(series, total)
+        add_weight(series, rates, total)
         if series["n"] == OPENING:
             _start(series, rules.family)
         return nan, nan, nan, nan
@@ -212,7 +215,7 @@ def _score_row(
     series["cycle"], series["forecast"] = -1, best(series["loss"], rules.half_life)
     if rules.long_period:
         _choose_season(series, seasons, rules, local_time)
-    level, seasonal, widening = _predict(series, seasons, elapsed)
+    level, seasonal, widening = _predict(series, seasons, rates, elapsed)
     beyond, pull = (0.0, 0.0) if rules.half_life else excursion(series, series["cycle"], level)
     expected = series["origin"] + series["unit"] * (level - pull + seasonal)
     scale = max(series["scale"], series["recent_scale"] - series["scale"], LEAST_SCALE)
@@ -237,16 +240,16 @@ def _score_row(
         size = abs(value - level - seasonal) / score.width
         is_wild &= size > most
     if rules.long_period:
-        _learn_seasons(series, seasons, value, is_wild)
+        _learn_seasons(series, seasons, rates, value, is_wild)
         reach, centre = most * score.width if is_wild else inf, level + seasonal
         add(seasons, min(max(value, centre - reach), centre + reach), total)
         if series["cycle"] >= 0:
             add_error(seasons, size)
     if not is_wild and rules.half_life and not rules.long_period:
-        learn_given_level(series, value, total)
+        learn_given_level(series, rates, value, total)
     elif not is_wild:
-        learn_levels(series, series["level"], series["loss"], value, total, 1 / series["width"])
-        add_weight(series, total)
+        learn_levels(rates, series["level"], series["loss"], value, 1 / series["width"])
+        add_weight(series, rates, total)
     _learn_scale(series, min(size * scale, _LARGEST), most * scale, most)
     probability = probability_of(series, score.side, score.nearest, place)
     record(series, score.side, score.size, recorded_place)

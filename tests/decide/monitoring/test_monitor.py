@@ -210,6 +210,14 @@ def test_incidents_are_runs_of_alarms():
     assert monitor.incidents(rows, 1e-200).columns == found.columns
 
 
+def test_incidents_of_an_unknown_series_go_by_the_usual_step():
+    hours = np.tile(np.arange(50), 3) * np.repeat([1, 1, 1000], 50)
+    monitor = ss.Monitor().fit(np.zeros(150), time=hours, by=np.repeat([1, 2, 3], 50))
+    values = np.isin(np.arange(400), [200, 300]) * 1.0
+    rows = monitor.score_table(values, time=np.arange(400), by=np.full(400, 4))
+    assert monitor.incidents(rows)["start"].to_list() == [200, 300]
+
+
 def test_a_series_is_silent_only_past_its_own_gaps():
     at, host = pl.col("at"), pl.col("host")
     data = hosts(24 * 16 + 20)  # It ends on a Sunday evening.

@@ -11,7 +11,7 @@ from suffstat.errors import InputError
 from suffstat.io.request import Request
 from suffstat.io.times import Clock
 from suffstat.keys.matching import align
-from suffstat.models.core.result_frames import beside, numbers
+from suffstat.models.core.result_frames import beside, numbers, sides
 from suffstat.runtime.arguments import single
 from suffstat.runtime.polars_pool import rows_of
 from suffstat.summaries.names import BY, TIME
@@ -100,7 +100,7 @@ def incident_table(alarms: WatchedRows, steps: Array) -> pl.DataFrame:
         "start": alarms.clock.times(times[first]),
         "end": alarms.clock.times(times[first + count - 1]),
         "alarms": pl.Series(count),
-        "direction": pl.Series(["low", "high"]).gather((miss[worst] > 0).astype(np.uint32)),
+        "direction": sides(alarms.values[worst], alarms.expected[worst]),
         "worst": numbers(alarms.values[worst]),
         **{name: numbers(getattr(alarms, name)[worst]) for name in SCORES},
     }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.runtime.inner_kernels import loop_step, routine
+from suffstat.runtime.inner_kernels import loop_step
 
 HALF_LIVES = (0.25, 2.0, 16.0, 128.0)  # In usual steps between times; each is 8 times the last.
 LEVELS = len(HALF_LIVES)
@@ -88,9 +88,7 @@ def best(loss: Array, half_life: float) -> int:
 
 
 @loop_step
-def learn_levels(
-    rates: Rates, level: Array, loss: Array, value: float, per_width: float
-) -> None:
+def learn_levels(rates: Rates, level: Array, loss: Array, value: float, per_width: float) -> None:
     """Add each forecast's squared error, in usual sizes. Past 8 of those, it is simply wrong."""
     for which in range(FORECASTS):
         error = (value - forecast(rates, level, which)) * per_width

@@ -155,7 +155,9 @@ def _choose_season(series: np.void, seasons: np.void, rules: Rules, local_time: 
 
 
 @loop_step
-def _learn_seasons(series: np.void, seasons: np.void, rates: Rates, value: float, is_wild: bool) -> None:
+def _learn_seasons(
+    series: np.void, seasons: np.void, rates: Rates, value: float, is_wild: bool
+) -> None:
     for cycle in range(2):
         level, loss = seasons["level"][cycle], seasons["loss"][cycle]
         if is_known(seasons, cycle):
@@ -170,7 +172,9 @@ def _learn_seasons(series: np.void, seasons: np.void, rates: Rates, value: float
 
 
 @loop_step
-def _predict(series: np.void, seasons: np.void, rates: Rates, elapsed: float) -> tuple[float, float, float]:
+def _predict(
+    series: np.void, seasons: np.void, rates: Rates, elapsed: float
+) -> tuple[float, float, float]:
     """The chosen level, the season's offset, and the factor by which this row's error is wider."""
     cycle, which = series["cycle"], series["forecast"]
     if cycle < 0:

@@ -11,7 +11,7 @@ from suffstat.decide.monitoring.durations import Duration, checked_duration, in_
 from suffstat.decide.monitoring.readings import Reader, Readings
 from suffstat.decide.monitoring.scoring import Rules
 from suffstat.decide.monitoring.series_store import SeriesStore
-from suffstat.decide.monitoring.time_gaps import DAY
+from suffstat.decide.monitoring.time_gaps import SECONDS_A_DAY
 from suffstat.errors import InputError, WrongTypeError
 from suffstat.io.request import Request
 from suffstat.io.times import Clock
@@ -157,7 +157,7 @@ class MonitorSettings(NamedTuple):
         half_life, short, long = 0.0, 0.0, 0.0
         if known.clock and self.half_life != "auto":
             half_life = in_instants(self.half_life, "half_life", known.clock, known.second)
-        day = float(DAY * (known.second or 0))
+        day = float(SECONDS_A_DAY * (known.second or 0))
         if known.clock and self.season == "auto":
             short, long = day, 7 * day
         elif known.clock and self.season is not None:

@@ -13,7 +13,7 @@ import numpy as np
 from suffstat.io.times import Clock
 from suffstat.runtime.inner_kernels import loop_step
 
-DAY = 86_400  # In seconds.
+SECONDS_A_DAY = 86_400
 _FADING = 1 / 200  # A gap is forgotten after 200 times its length.
 _STEPS_TO_JUDGE = 7
 _LEAP_GAPS, _LEAP_DAYS = 100, 180
@@ -46,7 +46,10 @@ def limits_of(clock: Clock | None, second: float | None) -> Limits:
         return Limits()
     now = present(clock, second)
     # Times without a zone may be those of a place that is a day ahead.
-    return Limits(inf if now is None else now + DAY * second, float(_LEAP_DAYS * DAY * second))
+    return Limits(
+        inf if now is None else now + SECONDS_A_DAY * second,
+        float(_LEAP_DAYS * SECONDS_A_DAY * second),
+    )
 
 
 @loop_step

@@ -32,3 +32,9 @@ def test_of_many_series_those_with_most_alarms_are_drawn():
     assert "$k_8^$" in svg(figure)
     with pytest.raises(ss.InputError, match="nothing to draw"):
         ss.plot.alarms(rows[:0], by="group")
+
+
+def test_a_row_that_was_set_aside_does_not_stretch_the_axis():
+    monitor = ss.Monitor()
+    rows = monitor.watch(np.sin(np.arange(101.0)), time=[*range(100), 10**6])
+    assert monitor.plot(rows).axes[0].get_xlim()[1] < 110

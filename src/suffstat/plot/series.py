@@ -15,6 +15,7 @@ from suffstat.decide.monitoring.incidents import (
     threshold,
     watched_rows,
 )
+from suffstat.decide.monitoring.scored_frames import without_set_aside
 from suffstat.errors import InputError
 from suffstat.io.times import SECOND, Clock
 from suffstat.plot.canvas import BLUE, LITERAL, RED, heading, legend, number_axis, panels, shortened
@@ -89,7 +90,7 @@ def alarms(
     ax: axes, one for each series. Of more than six series, those with most alarms are drawn.
     """
     below = threshold(below)
-    found = watched_rows(as_frame(rows), time, columns, by)
+    found = watched_rows(without_set_aside(as_frame(rows)), time, columns, by)
     if not len(found.times):
         raise InputError("there is nothing to draw: no row has both a time and a value")
     is_alarm = found.are_alarms(below, side)

@@ -8,7 +8,7 @@ import polars as pl
 
 from suffstat._types import Backend
 from suffstat.decide.monitoring.admission import FAR_AHEAD, NO_TIME, NO_VALUE, SEEN
-from suffstat.decide.monitoring.incidents import SCORES
+from suffstat.decide.monitoring.incidents import SCORES, score_column
 from suffstat.decide.monitoring.status import TOO_EARLY
 from suffstat.decide.monitoring.watching import Scored
 from suffstat.models.core.result_frames import beside, exported, notes_column, numbers
@@ -60,3 +60,11 @@ def scored_frame(parts: Iterable[Scored], below: float | None, backend: Backend)
     if all(frame.schema == frames[0].schema for frame in frames):
         return exported(stacked(frames), backend)
     return exported(pl.concat(frames, how="diagonal_relaxed"), backend)
+
+
+def without_set_aside(frame: pl.DataFrame) -> pl.DataFrame:
+    """One mistyped time would squeeze a figure's other rows into a line."""
+    if "note" not in frame.columns:
+        return frame
+    is_kept = score_column(frame, "note").cast(pl.String).ne_missing(SET_ASIDE)
+    return frame if is_kept.all() else rows_of(frame, np.flatnonzero(is_kept.to_numpy()))

@@ -28,6 +28,7 @@ def unix(times):
         (LIVE, 1, LIVE[1:2] + 30 * DAY),
         (LIVE, 100, LIVE[100:130] + 30 * DAY),
         (unix(LIVE), 100, 1000 * unix(LIVE[100:103])),
+        (unix(LIVE), 290, unix(LIVE[290:291] + 20 * HOUR)),
         (np.arange(300), 100, [1000]),
     ],
 )

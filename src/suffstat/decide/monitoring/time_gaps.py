@@ -33,12 +33,15 @@ class Limits(NamedTuple):
     least_leap: float = 0.0
 
 
+def _is_local(clock: Clock) -> bool:
+    return clock.has_calendar and clock.zone is None
+
+
 def present(clock: Clock, second: float | None) -> float | None:
     """The computer's time, as an instant of this clock; None if it has no calendar."""
     if second is None or clock.kind == "duration":
         return None
-    is_local = clock.has_calendar and clock.zone is None
-    return (system_time.time() + is_local * system_time.localtime().tm_gmtoff) * second
+    return (system_time.time() + _is_local(clock) * system_time.localtime().tm_gmtoff) * second
 
 
 def limits_of(clock: Clock | None, second: float | None) -> Limits:
@@ -46,10 +49,9 @@ def limits_of(clock: Clock | None, second: float | None) -> Limits:
         return Limits()
     now = present(clock, second)
     # Times without a zone may be those of a place that is a day ahead.
-    return Limits(
-        inf if now is None else now + SECONDS_A_DAY * second,
-        float(_LEAP_DAYS * SECONDS_A_DAY * second),
-    )
+    margin = SECONDS_A_DAY if _is_local(clock) else SECONDS_A_DAY / 24
+    future = inf if now is None else now + margin * second
+    return Limits(future, float(_LEAP_DAYS * SECONDS_A_DAY * second))
 
 
 @loop_step

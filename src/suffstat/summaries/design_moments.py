@@ -211,13 +211,14 @@ class DesignMoments(Summary):
         if levels:
             sound &= levels.means.shape == (len(levels.keys), 1 + 2 * dim)
             sound &= levels.within.shape == (count, dim, dim)
+            sound &= levels.fresh.shape == (len(levels.keys),)
             sound &= levels.keys.columns == [GROUP, "absorb"]
         if clusters:
             sound &= clusters.state.shape == (len(clusters.keys), state_size(dim))
             sound &= clusters.keys.columns == [GROUP, *["absorb"] * bool(levels), "cluster"]
         for part in (levels, clusters):
             if part:
-                sound &= all(np.isfinite(array).all() for array in part[1:])
+                sound &= all(x is None or np.isfinite(x).all() for x in part[1:])
                 sound &= bool(np.isin(owners(part.keys), np.arange(count)).all())
         return sound
 

@@ -84,22 +84,30 @@ class Levels(NamedTuple):
     keys: pl.DataFrame
     means: Array  # A row for each key, as `split_means` reads it.
     within: Array  # (groups, d, d)
+    freshness: Array | None = None  # Of each level, Σ w f² / Σ w f for its rows' discounts f.
+
+    @property
+    def fresh(self) -> Array:
+        """The `freshness`, which is 1 until there is a discount."""
+        return np.ones(len(self.keys)) if self.freshness is None else self.freshness
 
     def over(self, sources: Array) -> Levels:
         """With the columns that `rearranged` would give."""
         weight, *parts = split_means(self.means)
         means = np.column_stack([weight, *(_columns(part, sources) for part in parts)])
-        return Levels(self.keys, means, _columns(_columns(self.within, sources).mT, sources))
+        within = _columns(_columns(self.within, sources).mT, sources)
+        return self._replace(means=means, within=within)
 
     def faded(self, factors: Array) -> Levels:
         """With the weights of each group times its factor."""
-        means = self.means.copy()
-        means[:, 0] *= factors[owners(self.keys)]
-        return Levels(self.keys, means, self.within * factors[:, None, None])
+        means, each = self.means.copy(), factors[owners(self.keys)]
+        means[:, 0] *= each
+        return Levels(self.keys, means, self.within * factors[:, None, None], self.fresh * each)
 
     def of_groups(self, groups: Array) -> Levels:
         keys, kept = _of_groups(self.keys, groups, len(self.within))
-        return Levels(keys, self.means[kept], self.within[groups])
+        freshness = None if self.freshness is None else self.freshness[kept]
+        return Levels(keys, self.means[kept], self.within[groups], freshness)
 
     @classmethod
     def total(cls, parts: Sequence[tuple[Levels, Array]], groups: int) -> Levels:
@@ -121,7 +129,11 @@ class Levels(NamedTuple):
                 codes = numbered(owners(keys)[at[shared]], groups) if groups > 1 else None
                 between = Moments.gather(frozen(steps + remainder), weight, codes)
                 within += between.scatter_about(0.0)
-        return cls(keys, means, within)
+        if all(part.freshness is None for part, _ in parts):
+            return cls(keys, means, within)
+        squares = np.concatenate([part.means[:, 0] * part.fresh for part, _ in parts])
+        squares = np.bincount(np.concatenate(places), squares, len(keys))
+        return cls(keys, means, within, squares / np.where(means[:, 0] > 0, means[:, 0], 1.0))
 
 
 class Clusters(NamedTuple):

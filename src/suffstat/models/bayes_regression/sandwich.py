@@ -5,7 +5,7 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.keys.codes import encode_rows
 from suffstat.linalg.least_squares import times
-from suffstat.models.bayes_regression.solution import Solution, Sums
+from suffstat.models.bayes_regression.solution import Solution, Sums, is_worn
 from suffstat.runtime.compiling import frozen
 from suffstat.summaries.design_moments import DesignMoments
 from suffstat.summaries.kernels.level_means import split_means, subtract_means
@@ -76,17 +76,23 @@ def clustered(summary: DesignMoments, sums: Sums, solution: Solution, meat: Arra
     """With the usual factor c/(c − 1) × (n − 1)/(n − k), and c − 1 degrees of freedom.
 
     Absorbed levels that each lie within one cluster count as one among the k, not as many.
+    After a discount, clusters count by their weights (Kish), so that faded ones drop out.
     """
     assert summary.clusters is not None
     keys, dof, count = summary.clusters.keys, solution.dof, summary.n_groups
-    clusters = np.bincount(owners(keys), minlength=count)
+    groups, weights = owners(keys), summary.clusters.moments.n
     if summary.levels:
         levels = np.bincount(owners(summary.levels.keys), minlength=count)
-        dof = np.where(clusters == levels, dof + levels - 1, dof)
+        is_nested = np.bincount(groups, minlength=count) == levels
+        dof = np.where(is_nested, dof + (sums.rows - sums.dof) - 1, dof)
         codes = encode_rows({name: keys.get_column(name) for name in (GROUP, "cluster")})
-        clusters = np.bincount(
-            owners(codes.labels)[np.unique(codes.ids) - codes.low], minlength=count
-        )
+        used, at = np.unique(codes.positions(), return_inverse=True)
+        groups, weights = owners(codes.labels)[used], np.bincount(at, weights)
+    clusters = np.bincount(groups, minlength=count)
+    if summary.is_discounted:
+        totals, squares = (np.bincount(groups, x, count) for x in (weights, weights**2))
+        effective = totals**2 / np.where(squares > 0, squares, 1.0)
+        clusters = np.where(is_worn(sums.worth) & (clusters > 1), effective, clusters)
     enough = (clusters > 1) & (solution.dof > 1e-9)
     factor = clusters * (sums.rows - 1) / np.where(enough, (clusters - 1) * dof, np.inf)
     meat = meat * (factor * sums.worth**2)[:, None, None]

@@ -38,6 +38,7 @@ class Sums(NamedTuple):
     rows: the weight of each group. Faded rows count as the whole rows that they are worth.
     dof: the rows less the intercepts.
     worth: the factor that took the weights to `rows`.
+    costs: the degrees of freedom that each term takes: 1, or less for a level that has faded away.
     """
 
     centres: Array
@@ -45,6 +46,7 @@ class Sums(NamedTuple):
     rows: Array
     dof: Array
     worth: Array
+    costs: Array | float = 1.0
 
     @classmethod
     def of(cls, summary: DesignMoments, chosen: Array, centred: bool) -> Sums:
@@ -53,14 +55,28 @@ class Sums(NamedTuple):
             moments, levels = moments.select(list(chosen)), levels and levels.over(chosen)
         rows = np.atleast_1d(moments.n)
         worth = rows / np.where(rows > 0, summary.n, 1.0)
+        costs: Array | float = 1.0
+        if summary.is_discounted:
+            weights = moments.origin.reshape(len(rows), -1)[:, :-1] * rows[:, None]
+            is_faded = (chosen[:-1] < summary.n_indicators) & is_worn(worth)[:, None]
+            costs = np.where(is_faded, np.clip(weights, 0.0, 1.0), 1.0)
         if levels:
-            levels = levels.faded(worth) if summary.is_discounted else levels
-            counts = np.bincount(owners(levels.keys), minlength=len(rows))
-            return cls(levels.means, levels.within, rows, rows + spare - counts, worth)
+            if summary.is_discounted:
+                # A level's mean takes σ² × its freshness from the scatter. It is never surer than
+                # its own rows make it, though they may be fresher than the rest.
+                levels = levels.faded(worth)
+                levels.means[:, 0] /= np.maximum(levels.fresh, 1.0)
+            taken = np.bincount(owners(levels.keys), levels.freshness, len(rows))
+            return cls(levels.means, levels.within, rows, rows + spare - taken, worth, costs)
         centres = centres_of(moments) * centred
         scatter = moments.scatter if centred else moments.scatter_about(0.0)
         stack = scatter.reshape(len(rows), moments.dim, moments.dim)
-        return cls(centres, stack, rows, rows + spare - centred, worth)
+        return cls(centres, stack, rows, rows + spare - centred, worth, costs)
+
+
+def is_worn(worth: Array) -> Array:
+    """Which groups have been discounted, given their `Sums.worth`."""
+    return worth > 1 + 1e-9
 
 
 class Solution(NamedTuple):
@@ -165,7 +181,7 @@ def solved(sums: Sums, found: Elimination, flat: bool = True) -> Solution:
     """With a `flat` prior, each slope takes a degree of freedom."""
     kept = found.kept[:, :-1]
     scales = 1 / np.sqrt(np.where(kept, found.residuals[:, :-1], np.inf))
-    dof = sums.dof - flat * kept.sum(axis=1)
+    dof = sums.dof - flat * (kept * sums.costs).sum(axis=1)
     cancelled = found.magnitudes / np.maximum(found.residuals, 1e-17 * found.magnitudes + 5e-324)
     cancelled[dof <= 0] = 1.0  # Too few rows explain everything, and no second pass would help.
     return Solution(

@@ -102,7 +102,7 @@ class Predictor:
     ) -> None:
         self.terms, self.solution, self.keys, self.level_keys = terms, solution, keys, level_keys
         self.sparse = 0 if dense or terms.absorbs else terms.n_indicators
-        self._seen = None if borrows else terms.level_counts > 0
+        self._seen = None if borrows or not terms.level_counts.size else terms.level_counts > 0
         weight, origin, remainder = split_means(centres := solution.centres)
         if self.sparse:
             centres = np.column_stack(

@@ -89,8 +89,8 @@ class RegressionResults(Estimator[DesignMoments]):
 
     @result
     def _terms(self) -> Terms:
-        numbers = self.variables(self._data.n_numbers)
-        return Terms(self._data, numbers, bool(self.intercept), self._beyond.known_levels)
+        numbers, known = self.variables(self._data.n_numbers), self._beyond.known_levels
+        return Terms(self._data, numbers, bool(self.intercept), known, self._prior is not None)
 
     @result
     def _sums(self) -> Sums:
@@ -206,15 +206,16 @@ class RegressionResults(Estimator[DesignMoments]):
     @property
     def coef_(self) -> Array:
         """The coefficients of `terms`, apart from the intercept. A collinear term's is NaN."""
-        solution = self._solution
-        return self._shaped(np.where(solution.kept, solution.slopes, np.nan)[:, self._terms.order])
+        found = coefficients(self._terms, self._solution)
+        return self._shaped(found[:, int(self._terms.has_intercept) :])
 
     @property
     def intercept_(self) -> Array:
         """The fitted value where every term is 0. With `absorb`, one for each row of `levels()`."""
         if self._terms.absorbs:
             return self.levels()[:, -1].to_numpy()
-        return self._shaped(self._solution.intercepts())
+        is_lacking = self._terms.is_baseless[:, 0] & self._terms.centred
+        return self._shaped(np.where(is_lacking, np.nan, self._solution.intercepts()))
 
     def levels(self, backend: Backend = "polars") -> Any:
         """The absorbed levels in order, each with its n and intercept, as a frame of `backend`."""
@@ -225,7 +226,7 @@ class RegressionResults(Estimator[DesignMoments]):
         if (levels := self._data.levels) is None:
             raise UndefinedError("the model has absorbed nothing; fit it with absorb=")
         order, groups = sort_order(levels.keys), owners(levels.keys)
-        answered = np.broadcast_to(self.answered(), self._data.n_groups)[groups]
+        answered = (self.answered() & ~self._terms.is_baseless[:, 0])[groups]
         intercepts = np.where(answered, self._solution.intercepts(groups), np.nan)
         name = str(self.names.roles.get(ABSORB, ["level"])[0])
         ours = {name: levels.keys.get_column(ABSORB.word).gather(order)}

@@ -11,7 +11,10 @@ from suffstat.models.bayes_regression.terms import Terms
 def coefficients(terms: Terms, solution: Solution) -> Array:
     first = np.zeros(len(solution.dof)) if terms.absorbs else solution.intercepts()
     slopes = np.where(solution.kept, solution.slopes, np.nan)
-    return np.column_stack([first, slopes])[:, terms.shown]
+    found = np.column_stack([first, slopes])
+    return (np.where(terms.is_baseless, np.nan, found) if terms.lacking_bases else found)[
+        :, terms.shown
+    ]
 
 
 def _errors(loadings: Array, variance: Array, meat: Array | None) -> Array:

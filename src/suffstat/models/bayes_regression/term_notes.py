@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -65,7 +65,11 @@ def term_notes(
         return [(np.broadcast_to(x, len(which)), slice(None), why) for x, why in reversed(notes)]
 
     own = [(groups, 1 + term, why) for groups, term, why in _collinear(terms, solution, spreads)]
-    for groups, term, why in [*of_groups(remarks), *own, *of_groups(undefined)]:
+    baseless: list[tuple[Array, Any, str]] = [
+        (groups[:, None], places, f"no row has {base!r}, from which this is measured")
+        for groups, places, base in terms.lacking_bases
+    ]
+    for groups, term, why in [*of_groups(remarks), *own, *baseless, *of_groups(undefined)]:
         which[groups, term] = len(texts)
         texts.append(why)
     return pl.Series(texts, dtype=pl.String).gather(which[:, terms.shown].ravel())

@@ -19,6 +19,7 @@ class Terms:
 
     centred: whether there is an intercept, or one for each absorbed level.
     known: which levels to count, if not just those that have rows.
+    has_prior: whether a prior can speak of a level that a group has no row of.
     """
 
     def __init__(
@@ -27,8 +28,9 @@ class Terms:
         numbers: Sequence[str],
         intercept: bool,
         known: Array | None = None,
+        has_prior: bool = False,
     ) -> None:
-        self.factors, self.numbers = summary.factors, list(numbers)
+        self.factors, self.numbers, self._has_prior = summary.factors, list(numbers), has_prior
         self.absorbs = summary.levels is not None
         self.centred, self.has_intercept = intercept or self.absorbs, intercept and not self.absorbs
         moments, total = summary.moments, summary.n_indicators
@@ -64,6 +66,29 @@ class Terms:
     def shown(self) -> Array:
         """Where each of `names` is in a vector [intercept, the terms in their inner order]."""
         return np.r_[[0] * self.has_intercept, 1 + self.order].astype(np.intp)
+
+    @cached_property
+    def lacking_bases(self) -> list[tuple[Array, Array, str]]:
+        """(groups, places in [intercept, terms], the base) where groups have several levels of a
+        factor but not its base. Another level stands in, which changes what those terms mean."""
+        found: list[tuple[Array, Array, str]] = []
+        for factor, start, stop in zip(self.factors, self.spans, self.spans[1:], strict=False):
+            columns, seen = self.columns[start:stop], self.level_counts[:, start:stop] > 0
+            if self._has_prior or not len(base := np.flatnonzero(columns == BASE)):
+                continue
+            if len(groups := np.flatnonzero(~seen[:, base[0]] & (seen.sum(axis=1) > 1))):
+                first = self.columns[: 0 if self.centred else self.spans[1]]
+                places = np.r_[0, 1 + first[first >= 0], 1 + columns[columns >= 0]]
+                found.append((groups, places, f"{factor.name}={factor.levels[base[0]]}"))
+        return found
+
+    @cached_property
+    def is_baseless(self) -> Array:
+        """For each group, which of [intercept, terms] are among the `lacking_bases`."""
+        found = np.zeros((len(self.level_counts), 1 + self.size), dtype=bool)
+        for groups, places, _ in self.lacking_bases:
+            found[np.ix_(groups, places)] = True
+        return found
 
     def rows_behind(self) -> Array:
         """For each group, and each level among [intercept, terms]: its rows or those of its base,

@@ -1,4 +1,4 @@
-"""Levels that a group or a batch lacks, and levels that fade away."""
+"""Levels that a group or a batch lacks, that fade away, or that lie in one cluster."""
 
 import numpy as np
 import polars as pl
@@ -72,3 +72,24 @@ def test_clusters_that_have_faded_give_no_degrees_of_freedom(roles):
     worth = (1 + 0.8) / (1 - 0.8)
     reach = (slope["upper"] - slope["mean"]) / slope["sd"]
     assert reach == pytest.approx(stats.t.ppf(0.975, worth - 1), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("term", "lacking"),
+    [
+        (pl.col("shop") == 2, ["z"]),
+        (pl.col("shop") != 2, ["intercept", "z"]),
+        (pl.col("shop") < 2, []),
+        (pl.col("shop").clip(0, 2).cast(pl.String), ["intercept", "z=1", "z=2"]),
+        (pl.col("shop").clip(1, 3).cast(pl.String), ["z=2", "z=3"]),
+    ],
+    ids=range(5),
+)
+@pytest.mark.parametrize("roles", [{}, {"absorb": "side"}], ids=["plain", "absorbed"])
+def test_a_term_that_rests_on_one_cluster_has_no_clustered_error(term, lacking, roles):
+    frame = colours().with_columns(z=term)
+    model = ss.BayesRegression().fit(frame, "y", columns=["x", "z"], cluster="shop", **roles)
+    table, lacking = model.table(), [name for name in lacking if name in model.terms]
+    assert table.filter(pl.col("sd").is_null())["term"].to_list() == lacking
+    assert table.filter(pl.col("note").str.contains("one cluster"))["term"].to_list() == lacking
+    assert table["mean"].is_not_null().all()

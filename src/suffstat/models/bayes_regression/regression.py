@@ -220,7 +220,7 @@ class BayesRegression(RegressionScores):
             predictor, precision = self._predictor_of(solution), float(np.finfo(kind).eps)
             solution, meat = later_passes.refined(source, predictor, self._data, precision)
             if meat is not None and self._clusters:
-                solution = sandwich.clustered(self._data, self._sums, solution, meat)
+                solution = sandwich.clustered(self._data, self._terms, self._sums, solution, meat)
         if not self._clusters and self.errors != sandwich.CLASSICAL:
             predictor, spread = self._predictor_of(solution), Spread.UNEVEN
             if self.errors == "auto" and self._sums.rows.max() <= self._terms.size:

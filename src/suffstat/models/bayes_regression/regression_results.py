@@ -138,8 +138,9 @@ class RegressionResults(Estimator[DesignMoments]):
         if (found := self._beyond.solution) is not None:
             return Solution.restored(found, self._data, self._terms.size)
         if self._clusters:
-            meat = sandwich.cluster_meat(self._data, self._terms.chosen, self._of_sums)
-            return self._with_prior(sandwich.clustered(self._data, self._sums, self._of_sums, meat))
+            data, terms, plain = self._data, self._terms, self._of_sums
+            meat = sandwich.cluster_meat(data, terms.chosen, plain)
+            return self._with_prior(sandwich.clustered(data, terms, self._sums, plain, meat))
         if self.errors == sandwich.ROBUST:
             raise UndefinedError("errors='robust' needs the rows; fit them again")
         return self._of_sums
@@ -300,14 +301,13 @@ class RegressionResults(Estimator[DesignMoments]):
         """Of the coefficients of `terms`, and the noise. Its `cov` follows the errors in use."""
         solution = self._solution
         loadings = solution.loadings(self._terms.absorbs)[:, self._terms.shown]
-        meat = solution.widest_meat
-        variance, mean = solution.variance, coefficients(self._terms, solution)
+        meat, variance = solution.widest_meat, solution.variance
+        mean = coefficients(self._terms, solution)
         if meat is None:
             cov = loadings @ loadings.mT
         else:
-            cov = (
-                loadings @ meat @ loadings.mT / np.where(variance > 0, variance, 1.0)[:, None, None]
-            )
+            units = np.where(variance > 0, variance, 1.0)[:, None, None]
+            cov = loadings @ meat @ loadings.mT / units
         return NormalInverseGamma.unchecked(
             mean=self._shaped(mean),
             cov=self._shaped(cov + outer(0 * mean)),

@@ -4,8 +4,10 @@ import numpy as np
 
 from suffstat._types import Array
 from suffstat.keys.codes import encode_rows
+from suffstat.linalg.cholesky import diagonal
 from suffstat.linalg.least_squares import times
 from suffstat.models.bayes_regression.solution import Solution, Sums, is_worn
+from suffstat.models.bayes_regression.terms import BASE, Terms
 from suffstat.runtime.compiling import frozen
 from suffstat.summaries.design_moments import DesignMoments
 from suffstat.summaries.kernels.level_means import split_means, subtract_means
@@ -72,7 +74,36 @@ def cluster_meat(summary: DesignMoments, chosen: Array, solution: Solution) -> A
     return found.scatter_about(0.0).reshape(count, len(chosen), len(chosen))
 
 
-def clustered(summary: DesignMoments, sums: Sums, solution: Solution, meat: Array) -> Solution:
+def _rest_on_one_cluster(summary: DesignMoments, terms: Terms, at: Array, groups: Array) -> Array:
+    """For each group, which of [intercept, terms] compare rows that all lie in one cluster: those
+    of a level, or of one side of a column of 0 and 1. Their residuals sum to 0, hiding the noise.
+
+    at, groups: the cluster of each of the summary's parts, and the group of each cluster.
+    """
+    assert summary.clusters is not None
+    parts = summary.clusters.moments
+    varies = diagonal(parts.scatter) > 0
+
+    def alone(column: int, usual: int) -> Array:
+        differs = np.zeros(len(groups), dtype=bool)
+        differs[at[varies[:, column] | (parts.origin[:, column] != usual)]] = True
+        return np.bincount(groups[differs], minlength=summary.n_groups) == 1
+
+    found = np.zeros((summary.n_groups, 1 + terms.size), dtype=bool)
+    for term, column in enumerate(terms.chosen[:-1], 1):
+        found[:, term] = alone(column, 0)
+        if terms.centred and column >= summary.n_indicators:
+            found[:, [0, term]] |= alone(column, 1)[:, None]
+    for start, stop in zip(terms.spans, terms.spans[1:], strict=False):
+        columns = terms.columns[start:stop]
+        for base in np.flatnonzero(columns == BASE):
+            found[:, np.r_[0, 1 + columns[columns >= 0]]] |= alone(start + base, 0)[:, None]
+    return found
+
+
+def clustered(
+    summary: DesignMoments, terms: Terms, sums: Sums, solution: Solution, meat: Array
+) -> Solution:
     """With the usual factor c/(c − 1) × (n − 1)/(n − k), and c − 1 degrees of freedom.
 
     Absorbed levels that each lie within one cluster count as one among the k, not as many.
@@ -80,7 +111,7 @@ def clustered(summary: DesignMoments, sums: Sums, solution: Solution, meat: Arra
     """
     assert summary.clusters is not None
     keys, dof, count = summary.clusters.keys, solution.dof, summary.n_groups
-    groups, weights = owners(keys), summary.clusters.moments.n
+    at, groups, weights = np.arange(len(keys)), owners(keys), summary.clusters.moments.n
     if summary.levels:
         levels = np.bincount(owners(summary.levels.keys), minlength=count)
         is_nested = np.bincount(groups, minlength=count) == levels
@@ -96,4 +127,6 @@ def clustered(summary: DesignMoments, sums: Sums, solution: Solution, meat: Arra
     enough = (clusters > 1) & (solution.dof > 1e-9)
     factor = clusters * (sums.rows - 1) / np.where(enough, (clusters - 1) * dof, np.inf)
     meat = meat * (factor * sums.worth**2)[:, None, None]
-    return solution._replace(errors=CLUSTERED, meat=meat, error_dof=(clusters - 1.0) * enough)
+    dof, is_alone = (clusters - 1.0) * enough, _rest_on_one_cluster(summary, terms, at, groups)
+    term_dof = dof[:, None] * ~is_alone if is_alone.any() else None
+    return solution._replace(errors=CLUSTERED, meat=meat, error_dof=dof, term_dof=term_dof)

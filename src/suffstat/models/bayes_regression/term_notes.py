@@ -69,7 +69,11 @@ def term_notes(
         (groups[:, None], places, f"no row has {base!r}, from which this is measured")
         for groups, places, base in terms.lacking_bases
     ]
-    for groups, term, why in [*of_groups(remarks), *own, *baseless, *of_groups(undefined)]:
+    alone: list[tuple[Array, Any, str]] = []
+    if solution.term_dof is not None and solution.error_dof is not None:
+        rows, columns = np.nonzero((solution.term_dof == 0) & (solution.error_dof > 0)[:, None])
+        alone.append((rows, columns, "it rests on one cluster, so it has no clustered error"))
+    for groups, term, why in [*of_groups(remarks), *alone, *own, *baseless, *of_groups(undefined)]:
         which[groups, term] = len(texts)
         texts.append(why)
     return pl.Series(texts, dtype=pl.String).gather(which[:, terms.shown].ravel())

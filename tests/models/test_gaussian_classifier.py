@@ -243,3 +243,17 @@ def test_from_the_command_line(run, tmp_path):
     assert pl.read_csv(out)["prediction"].to_list() == Y.tolist()
     assert run("plot", saved, "--output", tmp_path / "p.svg")[0] == 0
     assert "--target" in run("fit", "classifier", first)[2]
+
+
+@kinds
+@pytest.mark.parametrize("total", [1e-6, 1, 1 + 1e-12])
+def test_weights_that_leave_no_class_a_second_row_are_refused(covariance, total):
+    with pytest.raises(ss.SuffstatError, match="weights are frequencies"):
+        ss.GaussianClassifier(covariance).fit(X, Y, weights=total / np.bincount(Y)[Y]).predict(X)
+
+
+@kinds
+def test_rounding_gives_a_class_of_weight_one_no_degree_of_freedom(covariance):
+    weights = (np.where(Y == 0, total / np.sum(Y == 0), 1) for total in (1 - 1e-12, 1 + 1e-12))
+    fits = (ss.GaussianClassifier(covariance).fit(X, Y, weights=w) for w in weights)
+    close(*(model.covariances_ for model in fits), 1e-9)

@@ -3,6 +3,7 @@ import pickle
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from helpers import close, frame_of, published
@@ -361,3 +362,32 @@ def test_from_the_command_line(run, tmp_path):
     status, _, error = run("update", saved, data)
     assert status != 0
     assert "fit it on all the data" in error
+
+
+@pytest.mark.parametrize("counts", [[900, 100], [100, 400, 1000, 300, 200]])
+def test_the_tail_probability_of_a_repeated_row_includes_its_copies(counts):
+    values, shares = np.arange(len(counts))[:, None], np.divide(counts, sum(counts))
+    repeated = ss.GaussianMixture(1).fit(values.repeat(counts, axis=0))
+    for model in repeated, ss.GaussianMixture(1).fit(values, weights=counts):
+        densities = model.log_pdf(values)
+        close(model.tail_probability(values), (densities <= densities[:, None]) @ shares, 0.03)
+
+
+def test_a_histogram_has_the_tails_of_its_rows():
+    rows = np.random.default_rng(0).standard_normal((5000, 1)).round(1)
+    values, counts = np.unique(rows, axis=0, return_counts=True)
+    fits = ss.GaussianMixture(1).fit(values, weights=counts), ss.GaussianMixture(1).fit(rows)
+    close(*(model.tail_probability([[0], [1], [2], [3]]) for model in fits), 0.2)
+
+
+def test_tiny_weights_and_a_repeated_start_are_refused():
+    with pytest.raises(ss.SuffstatError, match=r"frequencies.* not to 0\.6"):
+        ss.GaussianMixture(3).fit(blobs(), weights=np.full(600, 1e-3))
+    with pytest.raises(ss.SuffstatError, match="repeats a mean"):
+        ss.GaussianMixture(start=MEANS[[0, 1, 0]]).fit(blobs())
+
+
+def test_a_saved_start_keeps_its_columns_apart(tmp_path):
+    frame, start = (pd.DataFrame(x, columns=["a", "b"]) for x in (blobs(), MEANS))
+    ss.GaussianMixture(start=start[["b", "a"]]).fit(frame).save(tmp_path / "model")
+    close(ss.load(tmp_path / "model").start, MEANS)

@@ -8,6 +8,7 @@ from suffstat._types import Array
 from suffstat.distributions.normal_mixture import Covariance
 from suffstat.errors import UndefinedError
 from suffstat.linalg.cholesky import Cholesky, diagonal
+from suffstat.models.core.learning import FREQUENCIES, about_one
 from suffstat.models.gaussian import Gaussian
 from suffstat.summaries.moments import Moments
 
@@ -42,6 +43,11 @@ def _suffice(covariances: Array, dof: Array, varying: Array, shrinkage: Shrinkag
     return bool(Cholesky(covariances + np.diag(~varying)).full_rank.all())
 
 
+def _dof(counts: Array) -> Array:
+    """Weights that were scaled to add up to 1 in a class leave none, however they round."""
+    return np.where(about_one(counts), 0.0, np.maximum(counts - 1, 0))
+
+
 def _divided(scatters: Array, dof: Array) -> Array:
     return (scatters.T / np.where(dof > 0, dof, np.inf)).T
 
@@ -51,7 +57,9 @@ def pooled(scatters: Array, counts: Array, overall: Array, shrinkage: Shrinkage)
 
     A column that is flat within every class gets one row's worth of its overall variance.
     """
-    dof, varying = np.maximum(counts - 1, 0).sum(keepdims=True), overall > 0
+    dof, varying = _dof(counts).sum(keepdims=True), overall > 0
+    if not dof.any() and scatters.any():
+        raise UndefinedError(f"{FREQUENCIES} or less in every class; see priors='equal'")
     own = _divided(scatters.sum(axis=0, keepdims=True), dof)
     asked = own if own.ndim == 2 else _shrunk(own, dof, shrinkage)
     if _suffice(asked, dof, varying, shrinkage):
@@ -77,7 +85,7 @@ def estimated(
     """
     if covariance == "shared":
         return pooled(scatters, counts, overall, shrinkage)
-    dof, varying, is_full = np.maximum(counts - 1, 0), overall > 0, covariance == "full"
+    dof, varying, is_full = _dof(counts), overall > 0, covariance == "full"
     borrowed = varying.sum() if is_full else 1
     own = _shrunk(_divided(scatters, dof), dof, is_full and shrinkage)
     if _suffice(own, dof, varying, shrinkage):

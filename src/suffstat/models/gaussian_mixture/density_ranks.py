@@ -3,6 +3,9 @@
 The Normal's own tails are far too thin for real tables. So each row of the sample is scored by a
 mixture refitted without it, and a new row is ranked among those. Past the lowest √n of them, a
 power law carries the ranks on (Hill's estimator).
+
+A row that is repeated will come again, and then has exactly the density that the fit gives it. So
+it keeps that density, and its copies all count as being as low as each other.
 """
 
 from functools import reduce
@@ -17,6 +20,7 @@ from suffstat.models.gaussian_mixture.component_prior import ComponentPrior
 _FOLDS = 10
 _KNOTS = 200
 _LEAST_POWER, _MOST_POWER = 0.25, 20.0
+_TIE = 1e-6  # Log densities that differ by less may do so by rounding alone.
 
 
 def _held_out_densities(
@@ -43,10 +47,14 @@ def learned_ranks(
     """
     values, weights = rows[0], np.ones(len(rows[0])) if rows[1] is None else rows[1]
     densities = _held_out_densities(mixture, prior, values, weights, n)
+    copies = weights if (weights % 1 == 0).all() else np.ones(len(weights))
+    fitted = mixture.log_pdf(values)
+    alike = np.unique(fitted.round(10), return_inverse=True)[1]
+    densities = np.where(np.bincount(alike, copies)[alike] > 1, fitted - _TIE, densities)
     order = np.argsort(densities)
     densities, weights = densities[order], weights[order]
     below = np.cumsum(weights) / weights.sum()
-    shares = np.geomspace(min(len(values) ** -0.5, 0.25), 1, _KNOTS)
+    shares = np.geomspace(min(copies.sum() ** -0.5, 0.25), 1, _KNOTS)
     knots, median = np.interp(shares, below, densities), np.interp(0.5, below, densities)
     depth, far = max(median - knots[0], 1e-3), densities < knots[0]
     spread = weights[far] @ np.log1p((knots[0] - densities[far]) / depth)

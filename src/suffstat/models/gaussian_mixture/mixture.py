@@ -127,6 +127,8 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):
         shape = (len(means) if self.n_components == "auto" else self.n_components, dim)
         if means.shape != shape:
             raise InputError(f"start must have shape {shape}, not {means.shape}")
+        if len(np.unique(means, axis=0)) < len(means):
+            raise InputError("start repeats a mean, and EM could never part those components")
         return means
 
     def _fit(self, source: Source) -> Self:
@@ -143,6 +145,8 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):
         data = keyed.summary
         if not data.squares.any():
             raise InputError("a mixture needs rows that differ; these are as good as 1 sample")
+        if data.n < 2:
+            raise InputError(learning.FREQUENCIES.removesuffix("1") + f"{float(data.n):.3g}")
         means = self._starting_means(source, data.dim)
         k = len(means) if means is not None else self.n_components
         most = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // data.dim, 1024))
@@ -220,7 +224,8 @@ class GaussianMixture(Partition[ColumnMoments], DensityModel[ColumnMoments]):
         """Write the model to one file at `path`. A Generator given as `rng` is not kept."""
         plain = copy.copy(self)
         plain.rng = self.rng if isinstance(self.rng, int | np.integer) else None
-        plain.start = None if self.start is None else checked(self.start, "start")
+        if self.start is not None:
+            plain.start = checked(in_order(self.start, self.names.columns, "start"), "start")
         super(GaussianMixture, plain).save(path)
 
     # Results.

@@ -257,3 +257,28 @@ def test_rounding_gives_a_class_of_weight_one_no_degree_of_freedom(covariance):
     weights = (np.where(Y == 0, total / np.sum(Y == 0), 1) for total in (1 - 1e-12, 1 + 1e-12))
     fits = (ss.GaussianClassifier(covariance).fit(X, Y, weights=w) for w in weights)
     close(*(model.covariances_ for model in fits), 1e-9)
+
+
+PADDED = np.array([" z", "a ", "e\u0301"])[Y]  # Trimming would change each, and their order.
+
+
+@pytest.mark.parametrize("holder", [np.array, list, pd.Series, pd.Categorical, pl.Series])
+def test_a_prediction_equals_its_label_as_it_was_written(holder):
+    model, plain = ss.GaussianClassifier().fit(X, holder(PADDED)), ss.GaussianClassifier().fit(X, Y)
+    assert model.classes_.tolist() == sorted(set(PADDED))
+    assert (model.predict(X) == PADDED).all()
+    assert model.score(X, PADDED) == 1
+    assert model.score_table(X)["prediction"].to_list() == PADDED.tolist()
+    close(model.predict_proba(X), plain.predict_proba(X), 1e-9)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_spellings_last_through_updates_merges_and_files(library, tmp_path):
+    frame = library.DataFrame({f"x{j}": x for j, x in enumerate(X.T)} | {"y": PADDED})
+    first, rest = (ss.GaussianClassifier().fit(part, "y") for part in (frame[:50], frame[50:]))
+    first.save(tmp_path / "model")
+    for model in first.merge(rest), ss.load(tmp_path / "model").partial_fit(frame[50:]):
+        assert (model.predict(frame) == PADDED).all()
+        assert "wrongly" not in ss.plot.classes(model, frame).axes[0].get_title("left")
+    assert first.fit(frame, ["y"]).classes_[0] == " z"
+    assert first.fit(X, np.char.strip(PADDED)).classes_[0] == "a"

@@ -109,8 +109,7 @@ def _points(model: Any, data: Any, y: Any, view: _View) -> tuple[_Points, str]:
         weights = weights if batch.weights is None else batch.weights[:room]
         actual = predicted = mixture.memberships(values, LIKELIEST)[:, 0]
         if (codes := batch.roles.get(CLASS)) is not None:
-            keys = model.group_keys[np.flatnonzero(model.n > 0)]
-            actual = find(codes.labels, keys)[codes.positions()[:room]]
+            actual = find(codes.labels, model.class_keys)[codes.positions()[:room]]
         usable = ~np.isnan(values).any(axis=1) & (weights > 0)
         found = (values - view.origin) @ view.axes, weights, predicted, actual
         parts.append([part[usable] for part in found])

@@ -55,7 +55,7 @@ class Partition(Estimator[S]):
     @property
     def _kind(self) -> Covariance:
         """That of the fitted parameters, if it keeps any: a new setting waits for the next fit."""
-        return self._state.parameters.covariance if self._state.parameters else self.covariance
+        return getattr(self._state.parameters, "covariance", self.covariance)
 
     def _check_covariance(self) -> None:
         if not isinstance(self.covariance, str) or self.covariance not in get_args(Covariance):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
+from typing import Any, Literal, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,15 +34,13 @@ from suffstat.models.gaussian_classifier.labelled_rows import (
     as_classes,
     hits,
 )
+from suffstat.models.gaussian_classifier.spellings import Classes, Spellings, has_texts, texts_in
 from suffstat.runtime.arguments import positive, single
 from suffstat.runtime.compiling import frozen
 from suffstat.runtime.gaps import refuse_infinite
 from suffstat.summaries.column_moments import ColumnMoments
 from suffstat.summaries.moments import Moments
 from suffstat.summaries.names import NO_NAMES, WEIGHTS, Name, Names
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 class GaussianClassifier(Partition[Any], Transformer[Any]):
@@ -59,7 +57,7 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
     (['a', 'b'], [[2.0, 8.0]])
     """
 
-    has_target = True
+    has_target, parameters_type = True, Spellings
     _table_floats = sys.maxsize  # A class's results depend on the others, so there are no blocks.
 
     def __init__(
@@ -131,7 +129,7 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
         columns: the names of the values. weights: frequencies, as a name or an array.
         """
         self._fit(ByClass(data, self._labelled(y, columns, weights, NO_NAMES)))
-        return self._note_caller(data, None if isinstance(y, str) else y)
+        return self._note_labels(data, y)
 
     def partial_fit(  # type: ignore[override]
         self,
@@ -153,13 +151,29 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
         """
         self._check_names(data)
         self._add(data, self._labelled(y, columns, weights, self.names), discount, again)
+        return self._note_labels(data, y)
+
+    @property
+    def _spellings(self) -> Spellings:
+        return self._state.parameters or Spellings([])
+
+    def _note_labels(self, data: Data, y: Column) -> Self:
+        if self.keyed and has_texts(self.keyed.unsorted[1]):
+            texts = texts_in(data, y, self.names.roles.get(CLASS, ()))
+            self._state = self._state.having(self._spellings.including(texts))
         return self._note_caller(data, None if isinstance(y, str) else y)
+
+    def merge(self, other: Self, *, again: bool = False) -> Self:
+        """A new model of the rows of this one and `other`. `again` is as in `partial_fit`."""
+        model = super().merge(other, again=again)
+        both = self._spellings.including(other._spellings.texts)
+        return model._with(model._state.having(both if both.texts else None))
 
     def _add_source(self, source: Source, fade: float) -> Self:
         if (newer := learning.summary_of(self, ByClass.of(source))) is not None:
             if self.keyed:
                 check_width(type(self).__name__, newer.prototype.dim, self.keyed.prototype.dim)
-            self._state = State(learning.added(self, newer, fade))
+            self._state = State(learning.added(self, newer, fade), self._state.parameters)
         return self
 
     def rollup(self, by: Name | Sequence[Name] = ()) -> NoReturn:
@@ -172,20 +186,18 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
     # Results.
 
     @result
-    def _present(self) -> Array:
-        """Where among the groups the classes are: a group may have had only rows with gaps."""
-        return np.flatnonzero(self.summary.n > 0)
-
-    @result
-    def _keys(self) -> pl.DataFrame:
-        keys = self._fitted.keys
-        assert keys is not None
-        return keys if len(keys) == len(self._present) else keys[self._present]
+    def _classes(self) -> Classes:
+        return self._spellings.classes(self._fitted.keys, self.summary.n)
 
     @result
     def classes_(self) -> Array:
         """The labels, sorted. They are the order of every result's axis of classes."""
-        return frozen(self._keys.to_series().to_numpy())
+        return frozen(self._classes.labels.to_numpy())
+
+    @property
+    def class_keys(self) -> Any:
+        """The rows of `group_keys` that are `classes_`, in that order."""
+        return self._classes.keys
 
     def _class_weights(self, counts: Array) -> Array:
         if self.priors is None:
@@ -199,7 +211,7 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
     @result
     def _estimate(self) -> tuple[NormalMixture, Estimate]:
         learning.check_missing(self)
-        data = self._accept(self.summary)[self._present]
+        data = self._accept(self.summary)[self._classes.groups]
         if len(counts := data.n) == 0:
             raise UndefinedError("no usable rows have been seen")
         shares, first = counts / counts.sum(), data.mean[0]
@@ -250,7 +262,7 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
         columns, dim = {}, self.distribution.dim
         for name, values in self._parameter_columns().items():
             columns[name] = np.full((len(self.n), dim), np.nan)
-            columns[name][self._present] = values
+            columns[name][self._classes.groups] = values
         return TableColumns(columns, {"variable": self.variables(dim)})
 
     # New rows.
@@ -263,7 +275,7 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
         return self._rows(GaussianClassifier._predicted, data, columns)
 
     def _hits(self, batch: Batch) -> Array:
-        return hits(batch, self._keys, self._blockwise(self._likeliest, batch))
+        return hits(batch, self._classes.keys, self._blockwise(self._likeliest, batch))
 
     def score(
         self, data: Data, y: Column = None, *, columns: Column = None, weights: Column = None
@@ -304,7 +316,7 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
     def _score_columns(self, batch: Batch) -> tuple[dict[str, Any], Notes]:
         likeliest, probability = self._likeliest_with_probability(batch)
         least = self._blockwise(lambda x: self.distribution.squared_distances(x).min(axis=1), batch)
-        prediction = self._keys.to_series().gather(likeliest)
+        prediction = self._classes.labels.gather(likeliest)
         scores = {"prediction": prediction, "probability": probability, "mahalanobis": least**0.5}
         return scores, self._notes(batch)
 

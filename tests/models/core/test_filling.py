@@ -108,3 +108,9 @@ def test_values_to_condition_on_must_have_shapes_that_fit():
         ss.Gaussian().fit(ROWS).condition({0: [1, 2], 1: [1, 2, 3]})
     with pytest.raises(ss.InputError, match=r"do not fit a batch of \(4,\)"):
         ss.Gaussian().fit(ROWS, by=np.arange(40) % 4).condition({0: [1, 2]})
+
+
+@pytest.mark.parametrize("gap", [None, pd.NA])
+def test_a_pandas_column_of_nothing_but_gaps_is_not_taken_for_text(model, gap):
+    filled = model.impute(pd.DataFrame([{"a": gap, "b": 1.0, "c": 2.0}]))
+    close(filled, model.impute([[np.nan, 1.0, 2.0]]))

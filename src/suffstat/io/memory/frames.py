@@ -232,9 +232,11 @@ class NarwhalsTable(FrameTable):
 
     def _type_name(self, name: Name) -> str:
         """Narwhals does not know the complex, sparse, period and interval types."""
-        if (word := super()._type_name(name)) != "Unknown":
+        word, column = super()._type_name(name), self._frame.get_column(name).to_native()
+        if is_pandas(column) and column.dtype == object and column.isna().all():
+            return "Null"  # Narwhals takes a column of None for text.
+        if word != "Unknown":
             return word
-        column = self._frame.get_column(name).to_native()
         if not is_pandas(column):
             return "Object" if str(column.type).startswith(_ARROW_NUMBERS) else str(column.type)
         is_number = column.dtype.kind in "fiub" or str(column.dtype).startswith(_ARROW_NUMBERS)

@@ -13,7 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 from suffstat import __version__
 from suffstat.cli import commands
 from suffstat.cli.gaussian_commands import ALL as GAUSSIAN_COMMANDS
-from suffstat.cli.text import discard, tell
+from suffstat.cli.messages import discard, tell
 from suffstat.errors import (
     ColumnChoiceWarning,
     ConvergenceWarning,

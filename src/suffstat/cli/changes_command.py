@@ -3,11 +3,11 @@
 from typing import Any, Literal
 
 from suffstat.cli.guards import check_targets, progress_bar
+from suffstat.cli.messages import tell
 from suffstat.cli.options import Columns, Results, Settings
 from suffstat.cli.pictures import rendered
 from suffstat.cli.reading import Reading
 from suffstat.cli.report import print_then_save
-from suffstat.cli.text import tell
 from suffstat.errors import listing
 
 _READING, _RESULTS = Reading(), Results()

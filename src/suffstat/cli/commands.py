@@ -7,12 +7,12 @@ from itertools import combinations
 
 import suffstat as ss
 from suffstat.cli.guards import check_targets, loaded_model, locked, progress_bar
+from suffstat.cli.messages import printable, tell
 from suffstat.cli.options import Columns, Contest, ModelName, Results, Settings
 from suffstat.cli.pictures import drawn
 from suffstat.cli.reading import Reading
 from suffstat.cli.report import ranked, report, stream, write_file
 from suffstat.cli.score_command import score
-from suffstat.cli.text import printable, tell
 from suffstat.errors import listing
 
 _SETTINGS, _COLUMNS, _READING, _RESULTS = Settings(), Columns(), Reading(), Results()

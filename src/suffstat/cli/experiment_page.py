@@ -9,9 +9,9 @@ import polars as pl
 
 import suffstat as ss
 from suffstat.cli.digest import digest
+from suffstat.cli.messages import printable
 from suffstat.cli.pictures import rendered
 from suffstat.cli.screen import beside_keys, cells_of
-from suffstat.cli.text import printable
 from suffstat.decide.findings import key_width
 
 _HEAD = """<!DOCTYPE html>

@@ -86,7 +86,7 @@ def progress_bar() -> Iterator[None]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-    from suffstat.cli.text import printable
+    from suffstat.cli.messages import printable
     from suffstat.io.files.formats import progress
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()

@@ -11,8 +11,8 @@ from typing import IO, Any
 
 import polars as pl
 
+from suffstat.cli.messages import discard, printable, tell
 from suffstat.cli.options import Results
-from suffstat.cli.text import discard, printable, tell
 from suffstat.errors import InputError, listing
 from suffstat.io.storage.atomic import replacing
 from suffstat.runtime.polars_pool import each_column

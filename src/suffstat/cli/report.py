@@ -5,9 +5,9 @@ from typing import Any
 
 import suffstat as ss
 from suffstat.cli.guards import check_targets, ignore_interrupts, progress_bar
+from suffstat.cli.messages import tell
 from suffstat.cli.options import Contest, Results
 from suffstat.cli.pictures import drawn
-from suffstat.cli.text import tell
 from suffstat.errors import listing
 from suffstat.io.storage.atomic import replacing
 

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 import suffstat as ss
 from suffstat.cli.guards import loaded_model
+from suffstat.cli.messages import tell
 from suffstat.cli.options import Columns, Results
 from suffstat.cli.reading import Reading
 from suffstat.cli.report import stream
-from suffstat.cli.text import tell
 
 _COLUMNS, _READING, _RESULTS = Columns(), Reading(), Results()
 

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from suffstat.cli.digest import digest
 from suffstat.cli.digits import digits_for, significant
-from suffstat.cli.text import printable, tell
+from suffstat.cli.messages import printable, tell
 from suffstat.decide.findings import key_width
 
 Cells = dict[str, list[str]]

@@ -9,8 +9,8 @@ import polars as pl
 import suffstat as ss
 from suffstat.cli import priors
 from suffstat.cli.digits import chance, with_interval
+from suffstat.cli.messages import printable
 from suffstat.cli.options import Contest
-from suffstat.cli.text import printable
 from suffstat.decide.findings import Finding, control_of, findings
 from suffstat.models.core.result_frames import beside, numbers
 from suffstat.summaries.names import match

@@ -10,11 +10,11 @@ from cyclopts import Parameter
 
 import suffstat as ss
 from suffstat.cli.guards import check_targets, locked, progress_bar
+from suffstat.cli.messages import tell
 from suffstat.cli.options import MODELS, Results
 from suffstat.cli.pictures import rendered
 from suffstat.cli.reading import Reading
 from suffstat.cli.report import print_then_save
-from suffstat.cli.text import tell
 
 
 @Parameter(name="*", group="Columns")

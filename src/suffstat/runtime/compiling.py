@@ -14,6 +14,7 @@ from numba.core.caching import FunctionCache
 from suffstat._types import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 @cache
@@ -61,6 +62,16 @@ def inlined(function: Function) -> Function:
 def summing_kernel(function: Function) -> Function:
     """Compile with sums free to be reordered, so that they vectorise. NaN still propagates."""
     return _compiled(function, fastmath={"reassoc", "contract"})
+
+
+def routine(function: Function) -> Function:
+    """Long or rare work that only kernels call. With no wrapper for Python, it compiles sooner."""
+    return _compiled(function, fastmath=False, **_NO_WRAPPERS)
+
+
+def loop_step(function: Function) -> Function:
+    """As `inlined`, but by LLVM, which takes less time than Numba. Python cannot call it."""
+    return _compiled(function, fastmath=False, forceinline=True, **_NO_WRAPPERS)
 
 
 def frozen(array: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from suffstat.decide.monitoring.deviance import BINOMIAL, corrected, furthest, residual
 from suffstat.decide.monitoring.levels import LEVELS, LONGEST
-from suffstat.runtime.inner_kernels import loop_step, routine
+from suffstat.runtime.compiling import loop_step, routine
 
 SCALE_ROWS = 400.0  # The memory of the usual size of errors.
 LEAST_SCALE = 1e-100

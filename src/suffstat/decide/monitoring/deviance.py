@@ -5,7 +5,7 @@ from math import copysign, log1p, sqrt
 import numpy as np
 
 from suffstat.runtime.compiling import kernel
-from suffstat.runtime.inner_kernels import routine
+from suffstat.runtime.compiling import routine
 
 NORMAL, POISSON, BINOMIAL = range(3)
 

@@ -10,7 +10,7 @@ from math import exp, expm1, log, log1p, sqrt
 
 import numpy as np
 
-from suffstat.runtime.inner_kernels import loop_step, routine
+from suffstat.runtime.compiling import loop_step, routine
 
 BINS = 32
 _KNEE = 3.0  # Smaller errors are binned about evenly, and larger ones ever more coarsely.

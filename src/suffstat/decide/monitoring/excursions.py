@@ -9,7 +9,7 @@ from math import copysign
 
 import numpy as np
 
-from suffstat.runtime.inner_kernels import loop_step
+from suffstat.runtime.compiling import loop_step
 
 _MEMORY = 1000.0  # In rows.
 _USUAL, _LARGEST = 2.0, 12.0  # Distances from the anchor, over their mean.

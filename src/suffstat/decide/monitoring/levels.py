@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from suffstat._types import Array
-from suffstat.runtime.inner_kernels import loop_step
+from suffstat.runtime.compiling import loop_step
 
 HALF_LIVES = (0.25, 2.0, 16.0, 128.0)  # In usual steps between times; each is 8 times the last.
 LEVELS = len(HALF_LIVES)

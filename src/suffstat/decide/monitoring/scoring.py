@@ -45,7 +45,7 @@ from suffstat.decide.monitoring.seasons import (
     spread,
 )
 from suffstat.runtime.compiling import kernel
-from suffstat.runtime.inner_kernels import loop_step, routine
+from suffstat.runtime.compiling import loop_step, routine
 from suffstat.runtime.intrinsics import prefetch
 
 OPENING = 8  # The first rows are kept until their median can start the series.

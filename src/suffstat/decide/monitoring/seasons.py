@@ -11,7 +11,7 @@ from math import exp2, floor
 import numpy as np
 
 from suffstat.decide.monitoring.levels import FORECASTS, LEVELS
-from suffstat.runtime.inner_kernels import routine
+from suffstat.runtime.compiling import routine
 
 _HOURS, _SLOTS = 24, 24 + 168  # The short cycle's slots come first, then the long cycle's.
 _MOST_VISITS = (10, 5)  # A slot is the mean of about so many days, or weeks.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from suffstat.io.times import Clock
-from suffstat.runtime.inner_kernels import loop_step
+from suffstat.runtime.compiling import loop_step
 
 SECONDS_A_DAY = 86_400
 _FADING = 1 / 200  # A gap is forgotten after 200 times its length.

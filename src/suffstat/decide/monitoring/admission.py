@@ -12,8 +12,7 @@ import numpy as np
 from suffstat._types import Array
 from suffstat.decide.monitoring import time_gaps
 from suffstat.decide.monitoring.time_gaps import Limits, note_gap, sets_aside
-from suffstat.runtime.compiling import kernel
-from suffstat.runtime.compiling import loop_step
+from suffstat.runtime.compiling import kernel, loop_step
 
 NEW, SEEN, NO_TIME, NO_VALUE, FAR_AHEAD = range(5)
 

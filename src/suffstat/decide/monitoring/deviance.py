@@ -4,8 +4,7 @@ from math import copysign, log1p, sqrt
 
 import numpy as np
 
-from suffstat.runtime.compiling import kernel
-from suffstat.runtime.compiling import routine
+from suffstat.runtime.compiling import kernel, routine
 
 NORMAL, POISSON, BINOMIAL = range(3)
 

@@ -44,8 +44,7 @@ from suffstat.decide.monitoring.seasons import (
     offset,
     spread,
 )
-from suffstat.runtime.compiling import kernel
-from suffstat.runtime.compiling import loop_step, routine
+from suffstat.runtime.compiling import kernel, loop_step, routine
 from suffstat.runtime.intrinsics import prefetch
 
 OPENING = 8  # The first rows are kept until their median can start the series.

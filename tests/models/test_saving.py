@@ -28,10 +28,16 @@ def reloaded(tmp_path):
     return call
 
 
-@pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_released_files_still_open(path):
     expected = pl.read_json(path.with_suffix(".json"))
-    table = ss.load(path).table().with_columns(pl.col(pl.Date).cast(pl.String))
+    table = (
+        ss.load(path)
+        .table()
+        .with_columns(
+            pl.col(pl.Date, pl.Datetime).cast(pl.String), pl.col(pl.Duration).dt.total_seconds()
+        )
+    )
     same_tables(table.select(expected.columns), expected, 1e-10)
 
 

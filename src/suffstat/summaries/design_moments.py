@@ -47,6 +47,10 @@ def check_levels(sizes: dict[str, int]) -> None:
         )
 
 
+def _same(first: Array | None, second: Array | None) -> bool:
+    return first is second if first is None or second is None else np.array_equal(first, second)
+
+
 class DesignMoments(Summary):
     """The moments of [an indicator for each level of each factor, the numbers, the target].
 
@@ -227,7 +231,7 @@ class DesignMoments(Summary):
             return NotImplemented
         parts = [(self.levels, other.levels), (self.clusters, other.clusters)]
         return (self.moments, self.factors) == (other.moments, other.factors) and all(
-            mine[0].equals(theirs[0]) and all(map(np.array_equal, mine[1:], theirs[1:]))
+            mine[0].equals(theirs[0]) and all(map(_same, mine[1:], theirs[1:]))
             if mine and theirs
             else mine is theirs
             for mine, theirs in parts

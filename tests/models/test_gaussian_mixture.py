@@ -391,3 +391,16 @@ def test_a_saved_start_keeps_its_columns_apart(tmp_path):
     frame, start = (pd.DataFrame(x, columns=["a", "b"]) for x in (blobs(), MEANS))
     ss.GaussianMixture(start=start[["b", "a"]]).fit(frame).save(tmp_path / "model")
     close(ss.load(tmp_path / "model").start, MEANS)
+
+
+def test_weights_and_copies_give_the_same_tails():
+    rows, counts = blobs(200), np.r_[300, np.arange(199) % 3 + 1]
+    weighted = ss.GaussianMixture(3, start=MEANS).fit(rows, weights=counts)
+    repeated = ss.GaussianMixture(3, start=MEANS).fit(rows.repeat(counts, axis=0))
+    close(weighted.tail_probability(rows), repeated.tail_probability(rows), 0, 0.01)
+    assert repeated.tail_probability(rows[:1]) > 0.97 * 300 / counts.sum()
+
+
+def test_a_constant_is_the_same_in_float32():
+    model = ss.GaussianMixture(3).fit(rows := np.c_[blobs(), np.full(600, 0.1)])
+    close(model.tail_probability(rows.astype(np.float32)), model.tail_probability(rows), 1e-4)

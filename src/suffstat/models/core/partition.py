@@ -165,7 +165,11 @@ class Partition(Estimator[S]):
     def _departs(self, values: Array) -> Array:
         """The rows that differ in a column that was constant, which the scores cannot weigh."""
         constant = ~self.distribution.varying
-        return (np.abs(values[:, constant] - self.distribution.centre[constant]) > 0).any(axis=1)
+        with np.errstate(over="ignore"):  # A float32 cannot come closer than its own rounding.
+            usual = self.distribution.centre[constant].astype(
+                np.float32 if values.dtype == np.float32 else np.float64
+            )
+        return (np.abs(values[:, constant] - usual) > 0).any(axis=1)
 
     def _likeliest_with_probability(self, batch: Batch) -> tuple[Array, Array]:
         def compute(values: Array) -> Array:

@@ -24,7 +24,7 @@ FIELDS = [
 ]
 
 
-class Rates(NamedTuple):
+class LevelGains(NamedTuple):
     """gains: a row's share of each level. carries: how far each trend is carried forward."""
 
     gains: tuple[float, float, float, float]
@@ -56,7 +56,7 @@ def _carry(series: np.void, j: int) -> float:
 
 
 @loop_step
-def rates_of(series: np.void, weight: float) -> Rates:
+def rates_of(series: np.void, weight: float) -> LevelGains:
     """Found once a row, for all the sets of levels."""
     had = series["weight"]
     gains = (
@@ -65,11 +65,11 @@ def rates_of(series: np.void, weight: float) -> Rates:
         weight / (had[2] + weight),
         weight / (had[3] + weight),
     )
-    return Rates(gains, (_carry(series, 0), _carry(series, 1)))
+    return LevelGains(gains, (_carry(series, 0), _carry(series, 1)))
 
 
 @loop_step
-def forecast(rates: Rates, level: Array, which: int) -> float:
+def forecast(rates: LevelGains, level: Array, which: int) -> float:
     if which < LEVELS:
         return level[which]
     j = which - LEVELS
@@ -88,7 +88,9 @@ def best(loss: Array, half_life: float) -> int:
 
 
 @loop_step
-def learn_levels(rates: Rates, level: Array, loss: Array, value: float, per_width: float) -> None:
+def learn_levels(
+    rates: LevelGains, level: Array, loss: Array, value: float, per_width: float
+) -> None:
     """Add each forecast's squared error, in usual sizes. Past 8 of those, it is simply wrong."""
     for which in range(FORECASTS):
         error = (value - forecast(rates, level, which)) * per_width
@@ -98,14 +100,14 @@ def learn_levels(rates: Rates, level: Array, loss: Array, value: float, per_widt
 
 
 @loop_step
-def add_weight(series: np.void, rates: Rates, weight: float) -> None:
+def add_weight(series: np.void, rates: LevelGains, weight: float) -> None:
     for j in range(LEVELS):
         series["age"][j] *= 1 - rates.gains[j]
         series["weight"][j] += weight
 
 
 @loop_step
-def learn_given_level(series: np.void, rates: Rates, value: float, weight: float) -> None:
+def learn_given_level(series: np.void, rates: LevelGains, value: float, weight: float) -> None:
     """With a given half-life and no season there is one forecast, and so nothing to judge."""
     series["weight"][LONGEST] += weight
     series["level"][LONGEST] += (value - series["level"][LONGEST]) * rates.gains[LONGEST]

@@ -26,7 +26,7 @@ from suffstat.decide.monitoring.excursions import catch_up, excursion, move_anch
 from suffstat.decide.monitoring.levels import (
     FORECASTS,
     LONGEST,
-    Rates,
+    LevelGains,
     add_weight,
     best,
     forecast,
@@ -155,7 +155,7 @@ def _choose_season(series: np.void, seasons: np.void, rules: Rules, local_time: 
 
 @loop_step
 def _learn_seasons(
-    series: np.void, seasons: np.void, rates: Rates, value: float, is_wild: bool
+    series: np.void, seasons: np.void, rates: LevelGains, value: float, is_wild: bool
 ) -> None:
     for cycle in range(2):
         level, loss = seasons["level"][cycle], seasons["loss"][cycle]
@@ -172,7 +172,7 @@ def _learn_seasons(
 
 @loop_step
 def _predict(
-    series: np.void, seasons: np.void, rates: Rates, elapsed: float
+    series: np.void, seasons: np.void, rates: LevelGains, elapsed: float
 ) -> tuple[float, float, float]:
     """The chosen level, the season's offset, and the factor by which this row's error is wider."""
     cycle, which = series["cycle"], series["forecast"]

@@ -61,7 +61,7 @@ def score_count(
 ) -> RowScore:
     """However quiet its past, a count is no more surprising than the textbook model says.
 
-    LevelGains differ from row to row by more than chance, which matters more where the total is large.
+    Rates differ from row to row by more than chance, which matters more where the total is large.
     So the residuals' variance is 1 plus a multiple of the count's, and this learns the multiple.
     """
     is_binomial, behind = family == BINOMIAL, series["weight"][series["forecast"] % LEVELS]

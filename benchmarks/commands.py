@@ -1,6 +1,7 @@
 """Every command as a whole process, beside a script that gives the same numbers."""
 
 import os
+import shutil
 import subprocess
 import sys
 from functools import cache, partial
@@ -88,8 +89,7 @@ def prepared():
     frame.write_csv(folder / "new.csv")
     readings(200, 4, as_text).write_csv(folder / "few.csv")
     aggregated(frame).sort("key").write_parquet(folder / "old.parquet")
-    for name in ("saved", "copy"):
-        ss.BayesNormal().fit(frame, by="key").save(folder / name)
+    ss.BayesNormal().fit(frame, by="key").save(folder / "saved")
     pl.DataFrame(x).write_csv(folder / "wide.csv")
     (pca := ss.PCA(3).fit(folder / "wide.csv")).save(folder / "pca")
     np.save(folder / "pca.npy", [pca.mean_, *pca.components_])
@@ -106,16 +106,22 @@ def command(name):
     if column:
         line, script = [*line, "--format", "csv"], script + "rows.write_csv('/dev/stdout')"
 
-    def check(ours, peer):
+    def check(*results):
         if column:
-            close(*(pl.read_csv(x.stdout)[column] for x in (ours, peer)), tolerance)
+            close(*(pl.read_csv(x.stdout)[column] for x in results), tolerance)
         else:
             assert imread(prepared() / "ours.png").std() > 0
 
     peer = partial(call, [sys.executable, "-c", START + script])
-    call(line)  # The harness cannot see another process compile its kernels.
+
+    def ours():
+        if name == "update":  # Each run starts from the same model.
+            shutil.copy(prepared() / "saved", prepared() / "copy")
+        return call(line)
+
+    ours()  # The harness cannot see another process compile its kernels.
     peer()
-    return Race(partial(call, line), {"a script": peer}, check)
+    return Race(ours, {"a script": peer}, check)
 
 
 for name in COMMANDS:

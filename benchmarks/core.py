@@ -40,8 +40,8 @@ def gaussian_fit(n, dim):
     return Race(lambda: ss.Gaussian().fit(x), peers, lambda model, cov: close(model.cov, cov))
 
 
-@core("`Gaussian.log_pdf`, 250,000 × 128", 2, 250_000, 128)
-@core("`Gaussian.log_pdf`, 4M × 8", 2, 4_000_000, 8)
+@core("`Gaussian.log_pdf`, 250,000 × 128", 2.5, 250_000, 128)
+@core("`Gaussian.log_pdf`, 4M × 8", 6, 4_000_000, 8)
 def gaussian_log_pdf(n, dim):
     model = ss.Gaussian().fit(correlated(2000, dim))
     x = model.sample(n, rng=1)

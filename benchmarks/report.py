@@ -64,8 +64,11 @@ def cells(row):
         return [row["name"], f"failed: {row['error']}", "", "", "", "", ""]
     ours, theirs, extra = row["ours"], row["theirs"], row["extra"]
     if row["peer"]:
-        target = f"{row['target']:g}×" + " missed" * (theirs / ours < row["target"])
-        race = [row["peer"], shown(theirs), shown(ours), times(theirs / ours), target]
+        ratio, missed = theirs / ours, theirs / ours < row["target"]
+        looks_met = missed and round(ratio, 1) >= row["target"]
+        target = f"{row['target']:g}×" + " missed" * missed
+        ratio = f"{ratio:.2f}×" if looks_met else times(ratio)
+        race = [row["peer"], shown(theirs), shown(ours), ratio, target]
     else:
         target = shown(theirs) + " missed" * (ours > theirs) if theirs else ""
         race = ["none", "", shown(ours), "", target]

@@ -77,7 +77,7 @@ __all__ = [
     "SuffstatError",
     "UndefinedError",
 ]
-__all__ += _HOMES
+__all__.extend(list(_HOMES))
 
 
 def __dir__() -> list[str]:

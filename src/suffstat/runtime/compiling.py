@@ -32,13 +32,21 @@ def _source_digest(module_name: str) -> bytes:
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]
-    """Numba's own cache misses an edit to a kernel in another file, and fails on a full disk."""
+    """Numba's own misses an edit in another file, and fails on a full disk or a renamed type."""
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return *super()._index_key(signature, codegen), _source_digest(self._py_func.__module__)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except (AttributeError, ImportError):  # An earlier version's index names a type now gone.
+            with suppress(OSError):
+                self.flush()
+            return None
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):
+        with suppress(OSError, AttributeError, ImportError):
             super().save_overload(signature, compiled)
 
 

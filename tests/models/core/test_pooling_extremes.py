@@ -142,5 +142,6 @@ def test_steady_categories_do_not_hide_one_that_varies(share):
         truth = rng.gamma(2, share / 2, 200)
         counts = rng.multinomial(1000, np.c_[truth, np.outer(1 - truth, [1 / 9] * 9)])
         table = ss.BayesCategorical("empirical").fit_counts(counts).table()[::10]
-        covered.append(((table["lower"] < truth) & (table["upper"] > truth)).mean())
+        lower, upper = table["lower", "upper"].to_numpy().T
+        covered.append(((lower < truth) & (upper > truth)).mean())
     assert np.mean(covered) >= 0.92

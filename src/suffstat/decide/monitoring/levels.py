@@ -1,6 +1,5 @@
 """Forecasts from exponentially weighted means with several half-lives, and which one does best."""
 
-from math import exp2
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +36,7 @@ def pass_time(series: np.void, elapsed: float, half_life: float) -> None:
     step = series["step"] if series["step"] > 0 else elapsed
     series["step"] = step + (min(elapsed, 4 * step) - step) / min(series["n"], 32)
     if half_life > 0:
-        series["weight"][LONGEST] *= exp2(-elapsed / half_life)
+        series["weight"][LONGEST] *= np.exp2(-elapsed / half_life)
         return
     kept = step / (step + elapsed * (np.log(2) / HALF_LIVES[LONGEST]))  # Nearly an exponential.
     for j in range(LONGEST, -1, -1):

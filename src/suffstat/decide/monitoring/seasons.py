@@ -6,7 +6,7 @@ that rest on it. Neighbours learn at one rate from misses that are clipped row b
 of a smooth series go on meeting: a step between them would be an error every day.
 """
 
-from math import exp2, floor
+from math import floor
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def offset(seasons: np.void, cycle: int) -> float:
 
 @routine
 def spread(seasons: np.void) -> float:
-    return exp2(float(seasons["log_spread"][_slot(seasons, 0)]))
+    return np.exp2(float(seasons["log_spread"][_slot(seasons, 0)]))
 
 
 @routine

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from suffstat.cli.guards import check_targets, progress_bar
 from suffstat.cli.messages import tell
-from suffstat.cli.options import Columns, Results, Settings
+from suffstat.cli.options import Columns, Results, Settings, implied_model
 from suffstat.cli.pictures import rendered
 from suffstat.cli.reading import Reading
 from suffstat.cli.report import print_then_save
@@ -56,8 +56,7 @@ def changes(
 
     check_targets(files, results.output)
     check_targets(files, plot)
-    implied = "bernoulli" if trials else "poisson" if exposure else "normal"
-    chosen = Settings(dispersion=dispersion).model(model or implied)
+    chosen = Settings(dispersion=dispersion).model(model or implied_model(trials, exposure))
     totals: Any = Columns(by=by, exposure=exposure, trials=trials).of(chosen.fit)
     with progress_bar():
         found = segmented(

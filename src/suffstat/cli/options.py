@@ -47,6 +47,25 @@ def applicable(takes: Collection[str], owner: str, **given: Any) -> dict[str, An
     return given
 
 
+def check_keys(by: list[str] | None) -> None:
+    if by and len(set(by)) < len(by):
+        raise ss.InputError("--by names a column twice")
+
+
+def totals_of(trials: str | None, exposure: str | None) -> dict[str, Any]:
+    """Each as a number if it spells one, or else as a column's name."""
+    given: dict[str, Any] = {"trials": trials, "exposure": exposure}
+    for name, text in given.items():
+        with suppress(TypeError, ValueError):
+            given[name] = float(text)
+    return given
+
+
+def implied_model(trials: str | None, exposure: str | None) -> str:
+    """For a command that was not told which."""
+    return "bernoulli" if trials else "poisson" if exposure else "normal"
+
+
 @Parameter(name="*", group="The model")
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -180,11 +199,8 @@ class Columns:
         given = asdict(self)
         columns, by = given.pop("column"), given.pop("by")
         given["y"], given["factors"] = given.pop("target"), given.pop("factor")
-        if by and len(set(by)) < len(by):
-            raise ss.InputError("--by names a column twice")
-        for name in ("trials", "exposure"):
-            with suppress(TypeError, ValueError):
-                given[name] = float(given[name])
+        check_keys(by)
+        given |= totals_of(self.trials, self.exposure)
         model, takes = method.__self__, [*inspect.signature(method).parameters]
         if not model.has_target:  # Others take a y for scikit-learn, and ignore it.
             takes = [name for name in takes if name != "y"]

@@ -1,7 +1,6 @@
 """`suffstat watch`: score new rows against a saved monitor, report incidents, and save it again."""
 
 import os
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -11,7 +10,7 @@ from cyclopts import Parameter
 import suffstat as ss
 from suffstat.cli.guards import check_targets, locked, progress_bar
 from suffstat.cli.messages import tell
-from suffstat.cli.options import MODELS, Results
+from suffstat.cli.options import MODELS, Results, check_keys, implied_model, totals_of
 from suffstat.cli.pictures import rendered
 from suffstat.cli.reading import Reading
 from suffstat.cli.report import print_then_save
@@ -43,16 +42,8 @@ class SeriesColumns:
     exposure: str | None = None
 
     def names(self) -> dict[str, Any]:
-        if self.by and len(set(self.by)) < len(self.by):
-            raise ss.InputError("--by names a column twice")
+        check_keys(self.by)
         return {"time": self.time, "columns": self.column, "by": self.by}
-
-    def totals(self) -> dict[str, Any]:
-        given: dict[str, Any] = {"trials": self.trials, "exposure": self.exposure}
-        for name, text in given.items():
-            with suppress(TypeError, ValueError):
-                given[name] = float(text)
-        return given
 
 
 @Parameter(name="*", group="A new monitor")
@@ -78,7 +69,7 @@ class NewMonitor:
     missing: Literal["skip", "error"] | None = None
 
     def made(self, columns: SeriesColumns) -> "ss.Monitor":
-        implied = "bernoulli" if columns.trials else "poisson" if columns.exposure else "normal"
+        implied = implied_model(columns.trials, columns.exposure)
         model = getattr(ss, MODELS[self.family or implied])(missing=self.missing or "skip")
         return ss.Monitor(model, self.half_life or "auto", self.season or "auto")
 
@@ -226,7 +217,7 @@ def watch(
             scored = monitor.watch(
                 reading.files(files),
                 **names,
-                **columns.totals(),
+                **totals_of(columns.trials, columns.exposure),
                 level=1 - below,
                 below=None if rows or plot else below,
             )

@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
@@ -64,6 +65,13 @@ def panel(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> tuple[Figure, Axes
 def shortened(name: object, most: int = 40) -> str:
     text = " ".join(str(name).split())
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def date_axis(ax: Axes, zone: str | None) -> None:
+    """Tick the x axis with dates and times, on the wall clock of the `zone`."""
+    locator = AutoDateLocator(tz=zone)  # type: ignore[no-untyped-call]
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=zone))  # type: ignore[no-untyped-call]
 
 
 def number_axis(axis: Axis, label: str, whole: bool = False) -> None:

@@ -40,12 +40,9 @@ def _time_axis(ax: Axes, found: Segmentation) -> tuple[float, float]:
         in_seconds = rows.clock.kind == "duration"
         canvas.number_axis(ax.xaxis, name + ", seconds" * in_seconds, rows.clock.kind == "integer")
         return 1 / SECOND if in_seconds else 1.0, 0.0
-    zone: Any = rows.clock.zone or "UTC"
-    untyped: Any = dates
-    ax.xaxis.set_major_locator(locator := untyped.AutoDateLocator(zone))
-    ax.xaxis.set_major_formatter(untyped.ConciseDateFormatter(locator, zone))
+    canvas.date_axis(ax, zone := rows.clock.zone or "UTC")
     ax.set_xlabel(name + f", {zone}" * bool(rows.clock.zone), **canvas.LITERAL)
-    return 1 / DAY, float(untyped.date2num(np.datetime64(0, "s")))
+    return 1 / DAY, float(dates.date2num(np.datetime64(0, "s")))  # type: ignore[no-untyped-call]
 
 
 def _value_name(found: Segmentation) -> str:

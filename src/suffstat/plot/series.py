@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from suffstat._types import Array, Column, Data
@@ -18,7 +17,17 @@ from suffstat.decide.monitoring.incidents import (
 from suffstat.decide.monitoring.scored_frames import without_set_aside
 from suffstat.errors import InputError
 from suffstat.io.times import SECOND, Clock
-from suffstat.plot.canvas import BLUE, LITERAL, RED, heading, legend, number_axis, panels, shortened
+from suffstat.plot.canvas import (
+    BLUE,
+    LITERAL,
+    RED,
+    date_axis,
+    heading,
+    legend,
+    number_axis,
+    panels,
+    shortened,
+)
 
 _MOST_SERIES = 6
 _COLUMNS = 2000  # A longer series is drawn from the extremes in each of so many spans of time.
@@ -34,9 +43,7 @@ def _time_axis(ax: Axes, clock: Clock, label: str) -> None:
     if not clock.has_calendar:
         number_axis(ax.xaxis, label + " (seconds)" * (clock.kind == "duration"))
         return
-    locator = AutoDateLocator(tz=clock.zone)  # type: ignore[no-untyped-call]
-    ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=clock.zone))  # type: ignore[no-untyped-call]
+    date_axis(ax, clock.zone)
     ax.set_xlabel(f"{label} ({clock.zone})" if clock.zone else label, **LITERAL)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
 from suffstat._types import Array
@@ -87,3 +88,8 @@ def frozen(array: Array) -> Array:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def floats(vector: Array) -> Array:
+    """As contiguous, read-only float64, so that a kernel compiles once for any type and layout."""
+    return frozen(np.ascontiguousarray(vector, dtype=np.float64))

@@ -17,7 +17,7 @@ from suffstat.io.sources import is_dask
 from suffstat.io.times import Clock, as_instants
 from suffstat.keys.codes import Codes
 from suffstat.models.core.result_frames import beside
-from suffstat.runtime.compiling import frozen, kernel
+from suffstat.runtime.compiling import floats, frozen, kernel
 from suffstat.runtime.gaps import INFINITE, NO_WEIGHTS
 from suffstat.runtime.polars_pool import rows_of
 from suffstat.summaries.kernels.count_sums import sum_counts
@@ -83,10 +83,6 @@ def _look_up(ids: Array, low: int, table: Array, out: Array) -> None:
         out[row] = table[np.uint64(ids[row] - low)]
 
 
-def _floats(vector: Array) -> Array:
-    return frozen(np.ascontiguousarray(vector, dtype=np.float64))
-
-
 def _check_sizes(values: Array) -> None:
     if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) > _LARGEST:
         row = int(np.argmax(np.abs(values) > _LARGEST))
@@ -104,14 +100,14 @@ class Reader(NamedTuple):
         if TIME not in batch.roles:
             raise InputError("each row needs its time: pass time= (--time)")
         self.request.check_remembered(batch.names)
-        instants, values = as_instants(batch.roles[TIME], earlier), _floats(batch.values[:, 0])
+        instants, values = as_instants(batch.roles[TIME], earlier), floats(batch.values[:, 0])
         given = {x.word: batch.roles[x] for x in (TRIALS, EXPOSURE) if x in batch.roles}
         totals = given.get(str(self.counts))
         _check_sizes(values)
         if self.counts:
             sum_counts(batch.values, totals, None, None, self.counts)  # Refuses impossible rows.
-        totals = NO_WEIGHTS if totals is None else _floats(totals)
-        vectors = RowVectors(_floats(instants.values), _floats(instants.local), values, totals)
+        totals = NO_WEIGHTS if totals is None else floats(totals)
+        vectors = RowVectors(floats(instants.values), floats(instants.local), values, totals)
         if self.refuses_gaps:
             if np.isnan(vectors.times).any():
                 row = int(np.isnan(vectors.times).argmax())

@@ -11,6 +11,7 @@ from suffstat._types import Array, Column, Data
 from suffstat.errors import InputError, NotFittedError, listing
 from suffstat.io.passes import Source
 from suffstat.io.request import Request
+from suffstat.io.sources import can_reread
 from suffstat.keys.pandas_labels import is_pandas
 from suffstat.models.core.model import Model
 from suffstat.runtime.arrays import as_array
@@ -144,6 +145,17 @@ class Transformer(Estimator[S]):
     @property
     @abstractmethod
     def n_components_(self) -> int: ...
+
+    @abstractmethod
+    def transform(self, data: Data) -> Any: ...
+
+    def fit_transform(
+        self, data: Data, y: Any = None, *, columns: Column = None, weights: Column = None
+    ) -> Array:
+        """`fit` with `data`, `y`, `columns` and `weights`, and then `transform`."""
+        if not can_reread(data):
+            raise InputError("a stream cannot be read twice; call fit, then transform a new one")
+        return self.fit(data, y, columns=columns, weights=weights).transform(data)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import TransformerTags

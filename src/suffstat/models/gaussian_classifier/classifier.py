@@ -15,7 +15,6 @@ from suffstat.errors import InputError, UndefinedError, listing
 from suffstat.io.batch import Batch
 from suffstat.io.passes import Source
 from suffstat.io.request import Request
-from suffstat.io.sources import can_reread
 from suffstat.keys.pandas_labels import is_pandas
 from suffstat.linalg.affine import Affine
 from suffstat.linalg.cholesky import diagonal
@@ -299,14 +298,6 @@ class GaussianClassifier(Partition[Any], Transformer[Any]):
     def transform(self, data: Data, *, columns: Column = None) -> Array:
         """The rows of `data`, or its `columns`, on the discriminants: (n, r). A gap gives NaN."""
         return self._contained(self._rows(GaussianClassifier._projected, data, columns), data)
-
-    def fit_transform(
-        self, data: Data, y: Column = None, *, columns: Column = None, weights: Column = None
-    ) -> Array:
-        """`fit` with `data`, `y`, `columns` and `weights`, and then `transform`."""
-        if not can_reread(data):
-            raise InputError("a stream cannot be read twice; call fit, then transform a new one")
-        return self.fit(data, y, columns=columns, weights=weights).transform(data)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """ld0, ld1, ... `input_features` is checked against the fit's."""

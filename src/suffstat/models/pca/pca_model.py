@@ -9,12 +9,11 @@ import numpy as np
 
 from suffstat._types import Array, Column, Data, MissingOrEm, Notes
 from suffstat.distributions.multivariate_normal import MultivariateNormal
-from suffstat.errors import InputError, UndefinedError
+from suffstat.errors import UndefinedError
 from suffstat.io.batch import Batch
 from suffstat.io.memory.sparse_table import is_sparse
 from suffstat.io.passes import Source
 from suffstat.io.request import Request
-from suffstat.io.sources import can_reread
 from suffstat.linalg.affine import Affine, Residuals
 from suffstat.linalg.eigen import EPSILON, RESOLVED
 from suffstat.linalg.imputation import filling_precision
@@ -159,14 +158,6 @@ class PCA(AxesModel):
         return self._for_rows(
             scores, Request("rows"), lambda pca, batch: pca._mapped(pca._backward, batch)
         )
-
-    def fit_transform(
-        self, data: Data, y: Any = None, *, columns: Column = None, weights: Column = None
-    ) -> Array:
-        """`fit`, which tells of `data`, `y`, `columns` and `weights`, and then `transform`."""
-        if not can_reread(data):
-            raise InputError("a stream cannot be read twice; call fit, then transform a new one")
-        return self.fit(data, y, columns=columns, weights=weights).transform(data)
 
     @result
     def _residuals(self) -> Residuals:

@@ -16,7 +16,7 @@ from suffstat.errors import CellError
 from suffstat.keys.codes import Codes
 from suffstat.linalg.centring import recentre
 from suffstat.linalg.tiles import TILE_ROWS, add_products, load_tile, new_tile
-from suffstat.runtime.compiling import frozen, kernel
+from suffstat.runtime.compiling import floats, frozen, kernel
 from suffstat.runtime.devices import device_of, is_foreign
 from suffstat.runtime.gaps import Gaps
 from suffstat.runtime.limits import check_room
@@ -76,11 +76,6 @@ def _join(columns: Array, values: Array, target: Array, out: Array) -> None:
         for i in range(len(out)):
             if columns[f, i] >= 0:
                 out[i, columns[f, i]] = 1.0
-
-
-def floats(vector: Array) -> Array:
-    """In the one form that the kernels here take a vector."""
-    return frozen(np.ascontiguousarray(vector, dtype=np.float64))
 
 
 class Blocks:

@@ -9,7 +9,7 @@ from suffstat._types import Array
 from suffstat.keys.codes import Codes
 from suffstat.runtime.compiling import frozen, inlined, kernel
 from suffstat.runtime.gaps import Gaps, checked_weights, screen
-from suffstat.runtime.intrinsics import prefetch
+from suffstat.runtime.intrinsics import prefetch_row
 from suffstat.runtime.limits import check_room
 from suffstat.runtime.threads import run, slices
 from suffstat.summaries.kernels.design import Blocks
@@ -27,9 +27,7 @@ def split_means(means: Array) -> tuple[Array, Array, Array]:
 
 @inlined
 def _fetch(means: Array, levels: Array, row: int) -> None:
-    start = np.int64(means.ctypes.data) + means.strides[0] * levels[min(row, len(levels) - 1)]
-    prefetch(np.uint64(start))
-    prefetch(np.uint64(start + means.strides[0] - 8))
+    prefetch_row(means, levels[min(row, len(levels) - 1)])
 
 
 @kernel
